@@ -1,0 +1,126 @@
+"""The CPU backend: NumPy arrays, and Numba loops on a pool of threads."""
+
+import numpy as np
+
+from gpusvm.backends.base import Array, Backend, Points
+from gpusvm.backends.cpu import sums, tiles
+from gpusvm.formula import Program
+from gpusvm.host import resources
+from gpusvm.host.jit import read_only
+from gpusvm.host.pool import pieces, spread
+
+#: Nanoseconds on one core for a float32 value: its map and sum, and each term of its measure.
+#: A sparse term costs more because every multiply-add loads its own operand.
+MAP_COST, DENSE_TERM_COST, SPARSE_TERM_COST = 0.3, 0.022, 0.04
+#: Nanoseconds for a multiply-add whose operand comes from main memory.
+STREAM_COST = 0.3
+#: Each task packs every strip for itself, which costs as much as about 20 rows.
+FEWEST_TASK_ROWS = 8 * tiles.TILE_ROWS
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    xp = np
+    round_cost = 100_000
+    read_cost = STREAM_COST
+    copy_cost = 0.0
+
+    def to_device(self, array: Array, dtype: Array = None) -> Array:
+        return np.ascontiguousarray(array, dtype)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array
+
+    def free_memory(self) -> int:
+        return resources.free_memory()
+
+    def value_cost(self, terms: float, sparse: bool, itemsize: int) -> float:
+        return (MAP_COST + terms * (SPARSE_TERM_COST if sparse else DENSE_TERM_COST)) * itemsize / 4
+
+    def dense_rows(self, X: Array, dtype: type, centre: Array) -> tuple[Array, np.ndarray]:
+        as_given = centre is None and X.dtype == dtype
+        values, norms = X if as_given else np.empty(X.shape, dtype), np.empty(len(X))
+
+        def convert(part: slice) -> None:
+            if centre is not None:
+                np.subtract(X[part], centre, out=values[part], casting="same_kind")
+            elif not as_given:
+                values[part] = X[part]
+            np.einsum("ij,ij->i", values[part], values[part], dtype=float, out=norms[part])
+
+        spread(convert, pieces(len(X), X.size))
+        return values, norms
+
+    def pick(self, matrix: Array, rows: Array, columns: Array) -> Array:
+        matrix, out = read_only(matrix), np.empty((rows.size, columns.size), matrix.dtype)
+        spread(
+            lambda part: sums.pick(matrix, rows[part], columns, out[part]),
+            pieces(rows.size, out.size),
+        )
+        return out
+
+    def smallest(self, values: Array, count: int) -> Array:
+        return values.argpartition(count)[:count]
+
+    def block(
+        self, program: Program, left: Points, rows: Array, right: Points, columns: Array, out: Array
+    ) -> None:
+        # Packing a strip is the dear part of a thin block, so the shorter side is packed.
+        transposed = 2 * rows.size < columns.size
+        if transposed:
+            left, rows, right, columns = right, columns, left, rows
+        edges = np.array([0, columns.size])
+        strides = (1, rows.size) if transposed else (columns.size, 1)
+        flat = out.reshape(-1)
+
+        def fill(part: slice) -> None:
+            target = flat[part.start * strides[0] :]
+            tiles.fill(program, left, rows[part], right, columns, edges, target, *strides)
+
+        spread(fill, self._tasks(left, rows.size, columns.size))
+
+    def times(
+        self,
+        program: Program,
+        left: Points,
+        rows: Array,
+        right: Points,
+        columns: Array,
+        weights: Array,
+        edges: np.ndarray,
+    ) -> Array:
+        out = np.zeros((rows.size, edges.size - 1, weights.shape[0]))
+
+        def add(part: slice) -> None:
+            tiles.add(program, left, rows[part], right, columns, edges, weights, out[part])
+
+        spread(add, self._tasks(left, rows.size, columns.size))
+        return out
+
+    def add_rows(
+        self, matrix: Array, slots: Array, weights: Array, positions: Array, out: Array
+    ) -> None:
+        matrix = read_only(matrix)
+        spread(
+            lambda part: sums.add_rows(matrix, slots, weights, positions[part], out[part]),
+            pieces(positions.size, positions.size * slots.size * STREAM_COST, multiple=1024),
+        )
+
+    def linear_times(
+        self, left: Points, rows: Array, right: Points, columns: Array, weights: Array
+    ) -> Array:
+        direction, out = np.zeros(right.width), np.empty(rows.size)
+        sums.combine(right, columns, weights, direction)
+        spread(
+            lambda part: sums.project(left, rows[part], direction, out[part]),
+            pieces(rows.size, rows.size * _terms(left) * STREAM_COST),
+        )
+        return out
+
+    def _tasks(self, left: Points, rows: int, columns: int) -> list[slice]:
+        cost = self.value_cost(_terms(left), left.starts.size > 0, left.values.itemsize)
+        return pieces(rows, rows * columns * cost, multiple=FEWEST_TASK_ROWS)
+
+
+def _terms(points: Points) -> float:
+    return points.values.size / (points.starts.size - 1) if points.starts.size > 1 else points.width

@@ -1,0 +1,87 @@
+"""Users' arrays, from wherever they live, as the matrices that backends take."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from gpusvm.backends.rows import Matrix
+from gpusvm.backends.select import backend_holding
+
+FLOATS = (np.float64, np.float32)
+
+
+def on_gpu(array: Any) -> bool:
+    """Whether this is a CuPy array, a CUDA tensor or the like."""
+    if type(array) is np.ndarray:
+        return False
+    # PyTorch raises from its __cuda_array_interface__ for a tensor that requires a gradient.
+    return getattr(array, "is_cuda", False) is True or hasattr(array, "__cuda_array_interface__")
+
+
+def host_array(array: Any) -> Any:
+    """A GPU's array copied to the host; anything else as it is."""
+    if not on_gpu(array):
+        return array
+    backend = backend_holding(array)
+    with backend.active():
+        return backend.to_host(backend.to_device(array))
+
+
+def as_matrix(X: Any, on_host: bool = False) -> Matrix:
+    """Check X and bring it to the form of a `Matrix`, with no copy if it has that form.
+
+    Values are not checked: `check_finite` does that, which is cheaper after `best_layout`.
+    """
+    if on_gpu(X) and not on_host:
+        return _device_matrix(X)
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
+        # Converting to CSR would add repeated entries in the input's own, perhaps narrow, type.
+        X = X.astype(float) if sparse.issparse(X) and X.dtype.kind in "biu" else host_array(X)
+        X = check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name="X")
+    if not sparse.issparse(X):
+        return np.ascontiguousarray(X)
+    X = sparse.csr_array(X)
+    if X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
+        raise ValueError(f"X is a damaged sparse matrix: an index lies outside its shape {X.shape}.")
+    if (np.diff(X.indptr) < 0).any():
+        raise ValueError("X is a damaged sparse matrix: its indptr decreases.")
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _device_matrix(X: Any) -> Matrix:
+    backend = backend_holding(X)
+    with backend.active():
+        X = backend.to_device(X)
+        if X.ndim != 2 or X.size == 0 or X.dtype.kind not in "biuf":
+            raise ValueError(
+                f"X must be a 2-D array of real numbers, with at least one row and one feature; "
+                f"got shape {X.shape} and type {X.dtype}."
+            )
+        X = X if X.dtype in FLOATS else backend.to_device(X, np.float64)
+        backend.wait()
+        return X
+
+
+def check_finite(X: Matrix) -> None:
+    """Refuse NaN and infinity, naming the first."""
+    values = X.data if sparse.issparse(X) else X
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(float(values.sum())):
+            return
+    values = host_array(values).reshape(-1)
+    at = int(np.isfinite(values).argmin())
+    if np.isfinite(values[at]):
+        return  # Only the sum overflowed.
+    if sparse.issparse(X):
+        row, column = X.indptr.searchsorted(at, side="right") - 1, X.indices[at]
+    else:
+        row, column = divmod(at, X.shape[1])
+    raise ValueError(
+        f"Input X contains {'NaN' if np.isnan(values[at]) else 'infinity'} in row {row}, column "
+        f"{column}. Only finite numbers are allowed: impute the value or drop the row."
+    )

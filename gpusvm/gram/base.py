@@ -1,0 +1,60 @@
+"""What the solver and prediction ask of a Gram matrix."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvm.backends.base import Array, Backend
+from gpusvm.gram.rounding import Rounding
+
+
+class Selection(NamedTuple):
+    """Rows that are prepared once for many products."""
+
+    host: np.ndarray
+    device: Array
+    #: Where a stored matrix keeps these rows.
+    runs: Any = None
+
+
+class Gram(ABC):
+    """The matrix K[i, j] = k(left row i, right row j). For training the two sides are one.
+
+    Values come from a ladder of `rungs`: 0 is the fastest and the last the most exact. Indices
+    and weights are given on the host, and results stay on the device.
+    """
+
+    backend: Backend
+    rungs = 1
+    #: Nanoseconds for a value of rung 0 in a `block`, and in `times`.
+    block_cost: float
+    times_cost: float
+    #: Bytes in a value of rung 0.
+    itemsize = 8
+
+    def select(self, rows: np.ndarray) -> Selection:
+        """Prepare distinct rows for `times`."""
+        return Selection(rows, self.backend.to_device(rows))
+
+    @abstractmethod
+    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
+        """K[rows, columns], written to `out` if that is given."""
+
+    @abstractmethod
+    def sums(
+        self, rows: Selection, columns: np.ndarray, weights: np.ndarray, edges: np.ndarray, rung: int
+    ) -> Array:
+        """Products with several rows of weights, segment by segment: see `Backend.times`."""
+
+    def times(self, rows: Selection, columns: np.ndarray, weights: np.ndarray, rung: int) -> Array:
+        """K[rows, columns] @ weights, in float64."""
+        edges = np.array([0, columns.size])
+        return self.sums(rows, columns, weights[np.newaxis], edges, rung).reshape(-1)
+
+    @abstractmethod
+    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
+        """How large and how inexact the values are, for the left rows and for the right."""
+
+    def economise(self) -> None:  # noqa: B027 (only a stored matrix has anything to give up)
+        """Give up stored values, because memory has run out."""

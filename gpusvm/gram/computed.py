@@ -1,0 +1,121 @@
+"""Gram matrices whose values are computed from a formula whenever they are needed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvm.backends.base import Array, Backend, Points
+from gpusvm.backends.inputs import host_array
+from gpusvm.backends.rows import Matrix, Rows, sample
+from gpusvm.formula import DOT, Formula, Op, lower
+from gpusvm.gram.base import Gram, Selection
+from gpusvm.gram.rounding import Rounding, estimate_rounding
+
+#: Up to this width, direct differences cost no more than the expansion and its extra step.
+WIDEST_DIRECT = 32
+#: Float32 is tried only while kernel values, norms and parameters lie this near to 1, which
+#: leaves room for their squares and quotients.
+FLOAT32_RANGE = 1e12
+
+
+class Rung(NamedTuple):
+    """A precision, and whether distances are Σ(x − z)² rather than ‖x‖² + ‖z‖² − 2x·z."""
+
+    dtype: type
+    direct: bool
+
+
+def make_rows(backend: Backend, X: Matrix, factors: np.ndarray, formula: Formula, single: bool) -> Rows:
+    """Rows for `formula`, centred for float32 (`single`) if moving them changes no value."""
+    rows = Rows(backend, X, factors)
+    if single and not rows.sparse and Op.DOT not in formula.ops():
+        rows.centre = find_centre(X)
+    return rows
+
+
+def find_centre(X: Matrix) -> np.ndarray:
+    """The median of some rows, which outliers do not drag away."""
+    rows = np.sort(host_array(sample(X)), axis=0)
+    return rows[len(rows) // 2].astype(float)
+
+
+class ComputedGram(Gram):
+    """Holds no kernel values. With `single`, the ladder starts in float32 where that can work."""
+
+    def __init__(self, formula: Formula, left: Rows, right: Rows, single: bool) -> None:
+        self.backend, self.formula, self.left, self.right = left.backend, formula, left, right
+        self._roundings: dict[Rung, tuple[Rounding, Rounding]] = {}
+        self.ladder = self._build_ladder(single)
+        self.rungs = len(self.ladder)
+        self.itemsize = np.dtype(self.ladder[0].dtype).itemsize
+        self.block_cost = self.backend.value_cost(left.terms, left.sparse, self.itemsize)
+        self.times_cost = self.block_cost
+
+    def _build_ladder(self, single: bool) -> list[Rung]:
+        ops, sparse = self.formula.ops(), self.left.sparse
+        ladder = [Rung(np.float64, True)]
+        if sparse and Op.SQUARED_DISTANCE in ops:  # Sparse differences are slow: the last resort.
+            ladder.insert(0, Rung(np.float64, False))
+        # A square root magnifies what the expansion loses of a short distance.
+        if single and not (sparse and Op.ROOT in ops):
+            narrow = self.left.terms <= WIDEST_DIRECT and Op.DOT not in ops
+            first = Rung(np.float32, not sparse and (narrow or Op.ROOT in ops))
+            if self._suits_float32(first):
+                ladder.insert(0, first)
+        return ladder
+
+    def _suits_float32(self, rung: Rung) -> bool:
+        """Judged by the right rows: a stray left row shows in its own rounding estimate."""
+        program = lower(self.formula, rung.direct)
+        with np.errstate(over="ignore"):
+            sizes = [
+                self.right.norms(np.float32).max(initial=0),
+                self._rounding(rung)[1].magnitude.max(initial=0) ** 2,
+                *np.abs(self.right.factors).max(axis=1, initial=0) ** 2,
+                *np.abs(program["scale"]),
+            ]
+        return all(1 / FLOAT32_RANGE < size < FLOAT32_RANGE for size in sizes)
+
+    def _points(self, rung: int) -> tuple[np.ndarray, Points, Points]:
+        dtype, direct = self.ladder[rung]
+        return lower(self.formula, direct), self.left.points(dtype), self.right.points(dtype)
+
+    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
+        backend, (program, left, right) = self.backend, self._points(rung)
+        if out is None:
+            out = backend.xp.empty((rows.size, columns.size), left.values.dtype)
+        backend.block(program, left, backend.to_device(rows), right, backend.to_device(columns), out)
+        return out
+
+    def sums(
+        self, rows: Selection, columns: np.ndarray, weights: np.ndarray, edges: np.ndarray, rung: int
+    ) -> Array:
+        to_device, (program, left, right) = self.backend.to_device, self._points(rung)
+        columns, weights = to_device(columns), to_device(weights)
+        return self.backend.times(program, left, rows.device, right, columns, weights, edges)
+
+    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
+        return self._rounding(self.ladder[rung])
+
+    def _rounding(self, rung: Rung) -> tuple[Rounding, Rounding]:
+        def estimate(rows: Rows) -> Rounding:
+            norms = rows.norms(rung.dtype)
+            return estimate_rounding(self.formula, norms, rows.factors, rows.terms, *rung)
+
+        if rung not in self._roundings:
+            right = estimate(self.right)
+            self._roundings[rung] = right if self.left is self.right else estimate(self.left), right
+        return self._roundings[rung]
+
+
+class LinearGram(ComputedGram):
+    """For x·z a product goes through w = Σ weight·z, so it costs one value a row."""
+
+    def __init__(self, rows: Rows, single: bool) -> None:
+        super().__init__(DOT, rows, rows, single)
+        self.times_cost = 0.0
+
+    def times(self, rows: Selection, columns: np.ndarray, weights: np.ndarray, rung: int) -> Array:
+        to_device, points = self.backend.to_device, self.left.points(np.float64)
+        columns, weights = to_device(columns), to_device(weights)
+        return self.backend.linear_times(points, rows.device, points, columns, weights)

@@ -1,0 +1,109 @@
+"""Gram matrices whose values the user supplies: precomputed, or from a callable."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.backends.base import Array, Backend
+from gpusvm.backends.inputs import host_array
+from gpusvm.gram.base import Gram, Selection
+from gpusvm.gram.rounding import Rounding
+from gpusvm.host.pool import stop_if_abandoned
+
+#: Rows and columns of one request for values: 8 MB, and long enough to hide the call's own cost.
+BLOCK_SIDE = 1024
+#: A guess, in nanoseconds a value. It need only be high enough that values are kept.
+CALLABLE_COST = 20.0
+
+
+class _GivenGram(Gram):
+    """Given values count as exact, so there is one rung, and only sums round."""
+
+    def __init__(self, backend: Backend, shape: tuple[int, int]) -> None:
+        self.backend = backend
+        self._sides = [Rounding(np.ones(size), np.full(size, 2.0**-54)) for size in shape]
+
+    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
+        return self._sides[0], self._sides[1]
+
+    def set_magnitudes(self, diagonal: np.ndarray) -> None:
+        """For training, where the diagonal bounds the other values."""
+        self._sides = [side._replace(magnitude=np.sqrt(np.abs(diagonal))) for side in self._sides]
+
+    def sums(
+        self, rows: Selection, columns: np.ndarray, weights: np.ndarray, edges: np.ndarray, rung: int
+    ) -> Array:
+        xp, weights = self.backend.xp, self.backend.to_device(weights)
+        out = xp.zeros((rows.host.size, edges.size - 1, len(weights)))
+        for top in range(0, rows.host.size, BLOCK_SIDE):
+            part = slice(top, top + BLOCK_SIDE)
+            for segment in range(edges.size - 1):
+                for first in range(edges[segment], edges[segment + 1], BLOCK_SIDE):
+                    span = slice(first, min(first + BLOCK_SIDE, edges[segment + 1]))
+                    values = self.block(rows.host[part], columns[span], rung)
+                    out[part, segment] += xp.einsum("ij,tj->it", values, weights[:, span])
+        return out
+
+
+class PrecomputedGram(_GivenGram):
+    """A matrix that the user computed."""
+
+    def __init__(self, backend: Backend, matrix: Any) -> None:
+        super().__init__(backend, matrix.shape)
+        self.matrix = backend.to_device(matrix)
+        self.itemsize = self.matrix.itemsize
+        self.block_cost = self.times_cost = backend.read_cost
+        backend.wait()
+
+    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
+        to_device = self.backend.to_device
+        values = self.backend.pick(self.matrix, to_device(rows), to_device(columns))
+        if out is None:
+            return values.astype(np.float64, copy=False)
+        out[...] = values
+        return out
+
+
+class CallableGram(_GivenGram):
+    """`function(X[rows], Z[columns])`, called in blocks. X and Z may be lists of any objects."""
+
+    block_cost = times_cost = CALLABLE_COST
+
+    def __init__(self, backend: Backend, function: Callable[..., Any], X: Any, Z: Any) -> None:
+        super().__init__(backend, (count_rows(X), count_rows(Z)))
+        self.function, self.X, self.Z = function, X, Z
+
+    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
+        if out is None:
+            out = self.backend.xp.empty((rows.size, columns.size))
+        for top in range(0, rows.size, BLOCK_SIDE):
+            for first in range(0, columns.size, BLOCK_SIDE):
+                stop_if_abandoned()
+                part, span = slice(top, top + BLOCK_SIDE), slice(first, first + BLOCK_SIDE)
+                out[part, span] = self.backend.to_device(self._call(rows[part], columns[span]))
+        return out
+
+    def _call(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        values = self.function(take_rows(self.X, rows), take_rows(self.Z, columns))
+        values = np.asarray(values.toarray() if sparse.issparse(values) else host_array(values), float)
+        if values.shape != (rows.size, columns.size):
+            raise ValueError(
+                f"The kernel function returned shape {values.shape} for {rows.size} and "
+                f"{columns.size} rows; it must return one value for each pair of them."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel function returned NaN or infinity; it must be finite.")
+        return values
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Rows of an array, a frame or a list, in the same kind of container."""
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]

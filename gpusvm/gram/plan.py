@@ -1,0 +1,72 @@
+"""Choosing how to hold a Gram matrix: in full, as cached rows, or not at all."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpusvm.backends.base import Backend
+from gpusvm.gram.base import Gram
+from gpusvm.gram.stored import CachedGram, FullGram
+
+logger = logging.getLogger("gpusvm")
+
+MEGABYTE = 2**20
+#: The default budget, which leaves room for the workspace and for other programs.
+SHARE_OF_FREE_MEMORY = 0.4
+#: So small a matrix fits anywhere, and asking for the free memory would take longer than it.
+NEGLIGIBLE_BYTES = 16 * MEGABYTE
+#: Storing pays once a value costs this many reads: it must also be written, to fresh pages.
+READS_PER_DEAR_VALUE = 8
+#: A problem of this size has most of its values in its working sets anyway.
+SMALL_PROBLEM = 1024
+#: With this many problems over each value, nearly every row moves in one of them.
+MUCH_REUSE = 4
+#: A cache of fewer columns than a round may move would be emptied every round.
+FEWEST_CACHED_COLUMNS = 512
+
+
+def budget_bytes(backend: Backend, cache_size: float | None) -> int:
+    """The most bytes of kernel values to store."""
+    free = backend.free_memory()
+    if cache_size is None:
+        return int(SHARE_OF_FREE_MEMORY * free)
+    return int(min(cache_size * MEGABYTE, 2 * SHARE_OF_FREE_MEMORY * free))
+
+
+def hold(
+    source: Gram,
+    bands: list[np.ndarray],
+    sizes: Sequence[int],
+    kernel_matrix: str,
+    cache_size: float | None,
+) -> Gram:
+    """Wrap `source` in the storage that suits problems of `sizes` rows, all drawn from `bands`."""
+    backend, rows = source.backend, sum(band.size for band in bands)
+    dear = source.times_cost > READS_PER_DEAR_VALUE * backend.read_cost
+    if kernel_matrix == "blocked" or (kernel_matrix == "auto" and not dear):
+        return source
+    needed = rows * rows * source.itemsize
+    negligible = cache_size is None and needed <= NEGLIGIBLE_BYTES
+    budget = needed if negligible else budget_bytes(backend, cache_size)
+    if kernel_matrix == "full" and needed > budget:
+        raise ValueError(
+            f"kernel_matrix='full' needs {needed / MEGABYTE:,.1f} MB for {rows:,} rows, and the "
+            f"budget is {budget / MEGABYTE:,.1f} MB (cache_size={cache_size}, "
+            f"{backend.free_memory() / MEGABYTE:,.0f} MB free on {backend.name}). "
+            "Use kernel_matrix='auto', or raise cache_size if the memory is there."
+        )
+    reuse = sum(size * size for size in sizes) / rows**2
+    wanted = kernel_matrix == "full" or max(sizes) <= SMALL_PROBLEM or reuse >= MUCH_REUSE
+    if wanted and needed <= budget:
+        logger.debug("Holding the full Gram matrix: %d MB.", needed // MEGABYTE)
+        try:
+            return FullGram(source, np.concatenate(bands))
+        except MemoryError:
+            logger.info("The full Gram matrix did not fit; recomputing its values instead.")
+            return source
+    capacity = min(rows, budget // (rows * source.itemsize))
+    if capacity < min(rows, FEWEST_CACHED_COLUMNS):
+        return source
+    logger.debug("Caching up to %d columns of the Gram matrix.", capacity)
+    return CachedGram(source, bands, capacity)

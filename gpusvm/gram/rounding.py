@@ -1,0 +1,81 @@
+"""Estimates, row by row, of the rounding in kernel values and in sums of them.
+
+A value K[i, j] is at most mᵢ·mⱼ in size, and its rounding has a standard deviation of at most
+mᵢ·mⱼ·(rᵢ + rⱼ). Each operation of a formula has a rule for m and r. One rounding counts as
+0.4 units (its root mean square), and a sum of T terms as √T/4.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvm.formula import Formula, Op
+
+#: Standard deviations in a noise estimate: one row in 10⁹ is further off than that.
+SIGMAS = 6
+#: The share of weights that do not cancel (one-class) whose roundings may not cancel either.
+COHERENT_SHARE = 0.3
+
+
+class Rounding(NamedTuple):
+    """m and r for each row."""
+
+    magnitude: np.ndarray
+    relative: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Rounding":
+        return Rounding(self.magnitude[rows], self.relative[rows])
+
+
+def noise(rows: Rounding, columns: Rounding, weights: np.ndarray) -> np.ndarray:
+    """For each row, how far K @ weights may be off. With rows of weights, the worst of them."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        sizes = weights * columns.magnitude
+        spread = _worst_norm(sizes) + COHERENT_SHARE * np.abs(sizes.sum(axis=-1)).max()
+        inherited = _worst_norm(sizes * columns.relative)
+        return SIGMAS * rows.magnitude * (rows.relative * spread + inherited)
+
+
+def _worst_norm(vectors: np.ndarray) -> float:
+    return math.sqrt(np.square(vectors).sum(axis=-1).max())
+
+
+def estimate_rounding(
+    formula: Formula, norms: np.ndarray, factors: np.ndarray, terms: float, dtype: type, direct: bool
+) -> Rounding:
+    """Apply the rules to rows of squared `norms` and `terms` entries, computed in `dtype`."""
+    unit = 2.0**-24 if dtype is np.float32 else 2.0**-53
+    summing = math.sqrt(terms) / 4
+    # Rounding the rows themselves moves them by this distance. Float64 rows are as given.
+    moved = 0.4 * unit * np.sqrt(norms) if dtype is np.float32 else 0.0
+
+    def exponential(gamma: float, measure: Formula) -> Any:
+        if direct or measure.op == Op.MANHATTAN:
+            # The distance is relatively exact, and x·exp(−x) < 0.4.
+            slope = math.sqrt(gamma) if measure.op == Op.SQUARED_DISTANCE else gamma
+            return unit * (0.4 + 0.2 * summing) + slope * moved
+        cancelled = unit * norms * (0.7 + summing)  # ‖x‖² + ‖z‖² − 2x·z
+        return 0.4 * unit + gamma * (np.sqrt(cancelled) if measure.op == Op.ROOT else cancelled)
+
+    def visit(node: Formula) -> tuple[Any, Any]:
+        if node.op == Op.DOT:
+            return np.sqrt(norms), unit * (0.4 + summing / 2)
+        if node.op == Op.FACTOR:
+            return np.abs(factors[node.number]), 0.6 * unit
+        if node.op == Op.EXP:
+            return 1.0, exponential(-node.scale, node.operands[0])
+        (m, r), *second = map(visit, node.operands)
+        if node.op == Op.ADD:
+            return np.hypot(m, second[0][0]), np.maximum(r, second[0][1]) + 0.2 * unit
+        if node.op == Op.MULTIPLY:
+            return m * second[0][0], r + second[0][1] + 0.2 * unit
+        argument = abs(node.scale) * m * m + abs(node.shift)
+        if node.op == Op.TANH:
+            return 1.0, unit + argument * (r + 0.2 * unit)
+        return np.power(argument, node.number / 2), node.number * (r + 0.3 * unit)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        ones = 1 + 0 * norms  # NaN for a row that has overflowed.
+        magnitude, relative = visit(formula)
+        return Rounding(magnitude * ones, relative * ones)

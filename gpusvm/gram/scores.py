@@ -1,0 +1,38 @@
+"""Weighted sums of kernel values to a given accuracy, each row on the lowest rung that has it."""
+
+import itertools
+
+import numpy as np
+
+from gpusvm.gram.base import Gram
+from gpusvm.gram.rounding import noise
+
+
+def accurate_sums(
+    gram: Gram,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    edges: np.ndarray,
+    tolerance: float,
+) -> np.ndarray:
+    """`gram.sums` on the host, each within `tolerance` of its float64 value."""
+
+    def compute(rows: np.ndarray, rung: int) -> np.ndarray:
+        return gram.backend.to_host(gram.sums(gram.select(rows), columns, weights, edges, rung))
+
+    def from_rung(rows: np.ndarray, rung: int) -> np.ndarray:
+        if rung == gram.rungs - 1:
+            return compute(rows, rung)
+        left, right = gram.rounding(rung)
+        left, sure = left.take(rows), np.ones(rows.size, bool)
+        for start, stop in itertools.pairwise(edges):
+            estimate = noise(left, right.take(columns[start:stop]), weights[:, start:stop])
+            sure &= estimate <= tolerance
+        if sure.all():
+            return compute(rows, rung)
+        out = np.empty((rows.size, edges.size - 1, len(weights)))
+        out[sure], out[~sure] = compute(rows[sure], rung), from_rung(rows[~sure], rung + 1)
+        return out
+
+    return from_rung(rows, 0)

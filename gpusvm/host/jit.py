@@ -1,0 +1,57 @@
+"""How loops are compiled: serial, without the GIL, cached where a folder is writable."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.core import event
+
+logger = logging.getLogger("gpusvm")
+
+# No fastmath: sums keep their written order, so results do not depend on how work is split.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a loop that Python calls."""
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba found no writable folder for its cache.
+        return njit(**_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other loops call. It is cached as a part of them."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def read_only(array: Any) -> Any:
+    """A read-only view of a host array; a device array as it is.
+
+    Numba compiles a loop again for arrays that differ in being writable. Users' data may be
+    either, so loops always get it read-only.
+    """
+    if isinstance(array, np.ndarray):
+        array = array.view()
+        array.flags.writeable = False
+    return array
+
+
+class _FirstCompilation(event.Listener):
+    """Explains the pause of a first run. Loading from the cache raises no such event."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if not self.announced and module.startswith("gpusvm."):
+            self.announced = True
+            logger.warning("gpusvm is compiling its loops for this processor; later runs skip this.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())

@@ -1,0 +1,232 @@
+"""SIMD vectors for Numba loops.
+
+Numba's vectoriser will not keep a tile of sums in registers, and gives up on `exp` and on
+an argmax. A `Lanes` value is an LLVM vector, which LLVM splits into whatever registers the
+processor has (NEON, AVX2, AVX-512). It takes `+ - * /` and the functions below; a scalar
+operand is repeated in every lane, in the vector's own precision.
+
+Offsets count elements from the start of a C-contiguous array and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+#: Two x86 registers, or four of NEON's: six such sums and their operands fill the register file.
+VECTOR_BYTES = 128 if "+avx512f" in _FEATURES else 64
+#: Eight AVX2 registers: enough independent sums to hide the latency of a multiply-add.
+LINE_BYTES = 256
+
+
+class Lanes(types.Type):
+    """Numba's type for `count` floats that are worked on together."""
+
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(lanes).as_pointer())
+
+
+def _loading(lanes: Lanes, array: Any, *others: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, lanes), align=1)
+
+    return (lanes(array, types.intp, *others), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    """The VECTOR_BYTES of `array` that start at element `at`."""
+    return _loading(Lanes(array.dtype, VECTOR_BYTES * 8 // array.dtype.bitwidth), array)
+
+
+@intrinsic
+def load_line(_: Any, array: Any, at: Any) -> Any:
+    """The LINE_BYTES of `array` that start at element `at`."""
+    return _loading(Lanes(array.dtype, LINE_BYTES * 8 // array.dtype.bitwidth), array)
+
+
+@intrinsic
+def load_like(_: Any, array: Any, at: Any, other: Any) -> Any:
+    """As many elements of `array` as `other` has lanes."""
+    return _loading(Lanes(array.dtype, other.count), array, other)
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, value), align=1)
+
+    return (types.none(array, types.intp, value), emit) if array.dtype == value.dtype else None
+
+
+@intrinsic
+def count(_: Any, value: Any) -> Any:
+    """The number of lanes, as a constant."""
+    return types.intp(value), lambda context, *_: context.get_constant(types.intp, value.count)
+
+
+@intrinsic
+def widen(_: Any, value: Any) -> Any:
+    """The same numbers in float64."""
+    wide = Lanes(types.float64, value.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return args[0] if value == wide else builder.fpext(args[0], context.get_value_type(wide))
+
+    return wide(value), emit
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    return builder.shuffle_vector(vector, vector, mask)
+
+
+def _lanewise(operation: Callable[..., Any], *operands: Any) -> Any:
+    """Type and emit `operation(builder, *vectors)`, repeating scalar operands."""
+    lanes = next(operand for operand in operands if isinstance(operand, Lanes))
+    if any(isinstance(operand, Lanes) and operand != lanes for operand in operands):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def as_vector(value: Any, kind: Any) -> Any:
+            if kind == lanes:
+                return value
+            scalar = context.cast(builder, value, kind, lanes.dtype)
+            blank = context.get_value_type(lanes)(ir.Undefined)
+            first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
+            return _shuffle(builder, first, [0] * lanes.count)
+
+        return operation(builder, *map(as_vector, args, signature.args))
+
+    return lanes(*operands), emit
+
+
+def _unary(operation: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, a: _lanewise(operation, a))
+
+
+def _binary(operation: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, a, b: _lanewise(operation, a, b))
+
+
+def _bits(vector: Any) -> int:
+    return 32 if vector.type.element == ir.FloatType() else 64
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def call(builder: Any, *vectors: Any) -> Any:
+        kind = vectors[0].type
+        signature = ir.FunctionType(kind, [kind] * len(vectors))
+        full_name = f"llvm.{name}.v{kind.count}f{_bits(vectors[0])}"
+        function = cgutils.get_or_insert_function(builder.module, signature, full_name)
+        return builder.call(function, vectors)
+
+    return call
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _as_integers(builder: Any, vector: Any) -> Any:
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(_bits(vector)), vector.type.count))
+
+
+def _shift_into_exponent(builder: Any, vector: Any) -> Any:
+    integers = _as_integers(builder, vector)
+    shift = ir.Constant(integers.type, 23 if _bits(vector) == 32 else 52)
+    return builder.bitcast(builder.shl(integers, shift), vector.type)
+
+
+def _folding(operation: Callable[..., Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = args[0]
+        while half := vector.type.count // 2:
+            low, high = list(range(half)), list(range(half, 2 * half))
+            vector = operation(
+                builder, _shuffle(builder, vector, low), _shuffle(builder, vector, high)
+            )
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return intrinsic(lambda _, value: (value.dtype(value), emit))
+
+
+absolute = _unary(_llvm("fabs"))
+sqrt = _unary(_llvm("sqrt"))
+copysign = _binary(_llvm("copysign"))
+#: The larger of each pair; the second operand if either is NaN.
+maximum = _binary(_larger)
+#: The first operand in each of the second's lanes.
+repeated = _binary(lambda builder, value, like: value)
+#: The float whose exponent field is the lowest bits of the operand's mantissa.
+shift_into_exponent = _unary(_shift_into_exponent)
+multiply_add = intrinsic(lambda _, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c))
+total = _folding(ir.IRBuilder.fadd)
+largest = _folding(_larger)
+
+#: An argmax keeps its index in this many of a score's lowest bits.
+TAG_BITS = 13
+_TAG_MASK = 2**TAG_BITS - 1
+
+
+@intrinsic
+def tagged(_: Any, scores: Any, start: Any) -> Any:
+    """Finite `scores` with their lowest bits replaced by `start` plus the lane's number."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = _as_integers(builder, args[0])
+        offset = builder.trunc(args[1], bits.type.element)
+        offsets = builder.insert_element(bits.type(ir.Undefined), offset, ir.IntType(32)(0))
+        offsets = _shuffle(builder, offsets, [0] * scores.count)
+        tags = builder.or_(offsets, bits.type(list(range(scores.count))))
+        kept = builder.and_(bits, ir.Constant(bits.type, ~_TAG_MASK))
+        return builder.bitcast(builder.or_(kept, tags), args[0].type)
+
+    return scores(scores, types.intp), emit
+
+
+@intrinsic
+def tag_of(_: Any, score: Any) -> Any:
+    """The index that `tagged` put into a score."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(score.bitwidth))
+        return builder.zext(builder.and_(bits, bits.type(_TAG_MASK)), ir.IntType(64))
+
+    return types.int64(score), emit
+
+
+def _define_operator(symbol: Any, instruction: Callable[..., Any]) -> None:
+    operation = _binary(instruction)
+
+    @overload(symbol)
+    def _(a, b):  # type: ignore[no-untyped-def]  # Numba wants the lambda's very signature.
+        if isinstance(a, Lanes) or isinstance(b, Lanes):
+            return lambda a, b: operation(a, b)
+        return None
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, ir.IRBuilder.fdiv)

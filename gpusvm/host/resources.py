@@ -1,0 +1,77 @@
+"""How many threads and how much memory this process may use."""
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP_LIMIT_AND_USE = [
+    ("memory.max", "memory.current"),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
+]
+
+
+@functools.cache
+def core_count() -> int:
+    """The cores that affinity and a container's quota leave us."""
+    return joblib.cpu_count()
+
+
+def thread_count() -> int:
+    """GPUSVM_NUM_THREADS, else OMP_NUM_THREADS (joblib and Dask set it), else every core."""
+    for name in ("GPUSVM_NUM_THREADS", "OMP_NUM_THREADS"):
+        value = os.environ.get(name, "")
+        if value.isdigit() and int(value) > 0:
+            return int(value)
+    return core_count()
+
+
+def free_memory() -> int:
+    """Bytes free for this process: a worker with a share of the cores gets that share."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for limit, use in _CGROUP_LIMIT_AND_USE:
+        with suppress(OSError, ValueError):  # No such file, or the limit is "max".
+            free = min(free, int((_CGROUP / limit).read_text()) - int((_CGROUP / use).read_text()))
+    return int(max(free, 0) * min(1, thread_count() / core_count()))
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the first thread in sets it and the last one out lifts it."""
+
+    lock = threading.Lock()
+    holders = 0
+    limit: Any = None
+
+
+@functools.cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, where its results do not depend on the thread count."""
+    with _BlasLimit.lock:
+        if not _BlasLimit.holders:
+            _BlasLimit.limit = _controller().limit(limits=1, user_api="blas")
+        _BlasLimit.holders += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.holders -= 1
+            if not _BlasLimit.holders:
+                _BlasLimit.limit.restore_original_limits()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_BlasLimit, "lock", threading.Lock()))
