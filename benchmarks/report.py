@@ -1,0 +1,117 @@
+"""Results as Markdown."""
+
+import platform
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from statistics import geometric_mean
+
+import joblib
+import numpy as np
+
+from benchmarks.race import Result
+
+VERSIONED = ("gpusvm", "numba", "numpy", "scikit-learn", "cupy", "cuml", "thundersvm")
+PHASES = ("fit", "predict")
+
+
+def machine(device: str) -> str:
+    """Return one line on the hardware and the versions."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    parts = [f"{next(models, platform.machine())}, {joblib.cpu_count()} cores"]
+    if device == "cuda":
+        import cupy
+
+        parts.append(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
+    packages = {f"{package.name} {package.version}" for package in metadata.distributions()}
+    parts.append(", ".join(sorted(p for p in packages if p.startswith(VERSIONED))))
+    return "; ".join(parts)
+
+
+def against_peers(results: list[Result]) -> str:
+    """Return our times beside the fastest peer's, and under them what every peer did."""
+    rows = []
+    for result in results:
+        row = [result.name, "{:,} × {:,}".format(*result.shape)]
+        for phase in PHASES:
+            peer = result.fastest(phase)
+            row += [
+                _time(getattr(result.ours, phase)),
+                f"{_time(getattr(peer, phase))} ({peer.library})" if peer else "",
+                _ratio(result.speed_up(phase)),
+            ]
+        rows.append([*row, _ratio(_over(result.ours.fit, result.ours.floor)), *_checks(result)])
+    fit, predict = (_mean([result.speed_up(phase) for result in results]) for phase in PHASES)
+    rows.append(["**geometric mean**", "", "", "", fit, "", "", predict, "", "", "", ""])
+    header = ["case", "rows × features", "fit", "fastest peer", "speed-up", "predict"]
+    header += ["fastest peer", "speed-up", "fit / floor", "answer", "gap / tol", "check"]
+    summary = _table(header, rows)
+    if not results[0].peers:
+        return summary
+
+    names = [f"{run.library}: fit, predict" for run in results[0].peers]
+    details = [
+        [r.name, *(run.note or f"{_time(run.fit)}, {_time(run.predict)}" for run in r.peers)]
+        for r in results
+    ]
+    return f"{summary}\n\n{_table(['case', *names], details)}"
+
+
+def against_plain(results: list[Result]) -> str:
+    """Return each result's times as multiples of the first one's."""
+    rows = []
+    for result in results:
+        row = [result.name]
+        for phase in PHASES:
+            seconds = getattr(result.ours, phase)
+            row += [_time(seconds), _ratio(_over(seconds, getattr(results[0].ours, phase)))]
+        rows.append([*row, *_checks(result)])
+    header = ["case", "fit", "of plain", "predict", "of plain", "answer", "gap / tol", "check"]
+    return _table(header, rows)
+
+
+def startup(times: dict[str, float]) -> str:
+    rows = [[name, _time(s), f"{s - times['scikit-learn']:+.2f} s"] for name, s in times.items()]
+    return _table(["process", "to first model", "more than scikit-learn"], rows)
+
+
+def _checks(result: Result) -> list[str]:
+    run = result.ours
+    checked = {"answer": bool(result.expected), "gap": run.gap_over_tol is not None}
+    passed = " and ".join(name for name, done in checked.items() if done)
+    verdict = f"{passed} ok" if passed else "unchecked"
+    return [
+        "" if run.answer is None else f"{np.max(run.answer):.5f}",
+        "" if run.gap_over_tol is None else f"{run.gap_over_tol:.2f}",
+        f"**WRONG**: {'; '.join(result.faults)}" if result.faults else verdict,
+    ]
+
+
+def _over(a: float | None, b: float | None) -> float | None:
+    return a / b if a and b else None
+
+
+def _mean(ratios: list[float | None]) -> str:
+    known = [ratio for ratio in ratios if ratio]
+    if not known:
+        return ""
+    partly = f" (of {len(known)})" if len(known) < len(ratios) else ""
+    return _ratio(geometric_mean(known)) + partly
+
+
+def _ratio(value: float | None) -> str:
+    return "" if value is None else f"{value:.{2 if value < 10 else 1}f}×"
+
+
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    cells = [[cell.replace("|", r"\|").replace("\n", " ") for cell in line] for line in lines]
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
