@@ -1,0 +1,121 @@
+"""What a reader is asked, what it returns, and how it fails."""
+
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["number", "category", "ignore"]
+
+_brief = reprlib.Repr()
+_brief.maxstring, _brief.maxlist = 60, 12
+#: A value as a message shows it: on one line, cut short, control characters escaped.
+quote = _brief.repr
+
+
+class DataError(ValueError):
+    """Data that cannot be read. The message is one line with the place and the cause.
+
+    Examples
+    --------
+    >>> from gpusvm.data import read_data
+    >>> try:
+    ...     read_data("absent.csv")
+    ... except DataError as error:
+    ...     print(error)
+    absent.csv: cannot be read (No such file or directory)
+    """
+
+    def __init__(self, cause: str, *place: str) -> None:
+        place = tuple(filter(None, place))
+        super().__init__(f"{', '.join(place)}: {cause}" if place else cause)
+        self.cause, self.place = cause, place
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a training file was read, so that later files are read the same way.
+
+    Every field is plain data: ``Layout(**dataclasses.asdict(layout))`` survives JSON.
+
+    Attributes
+    ----------
+    kinds : dict
+        A table's feature columns, each "number", "category" or "ignore". Empty for a matrix.
+    columns : list of str
+        All of a table's columns in the file's order, which names those of a headerless file.
+    target : str or None
+        A table's label column.
+    classes : list of str
+        A table's labels if they are text, so that "1" stays text where "3+" is absent.
+    decimal : {".", ","} or None
+        The decimal mark, if the table showed one.
+    n_features : int
+        A matrix's width.
+    first_index : {0, 1}
+        The LIBSVM index of a matrix's first column.
+
+    Examples
+    --------
+    >>> Layout(n_features=123).first_index
+    1
+    """
+
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    target: str | None = None
+    classes: list[str] = field(default_factory=list)
+    decimal: str | None = None
+    n_features: int = 0
+    first_index: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The contents of a data file.
+
+    Attributes
+    ----------
+    features : ndarray, csr_matrix or pandas.DataFrame
+        A float64 matrix, or a table for `TableEncoder`.
+    labels : ndarray or None
+        Integers, floats or text. None only in a file read ``like`` another.
+    layout : Layout
+        To pass as ``like`` when reading a file to predict.
+    notes : tuple of str
+        What the user should know about the reading, one line each.
+    kept : dict
+        The original text of each column named in ``keep``.
+
+    Examples
+    --------
+    >>> Data(np.eye(2), np.array([1, -1]), Layout(n_features=2)).is_table
+    False
+    """
+
+    features: Any
+    labels: np.ndarray | None
+    layout: Layout
+    notes: tuple[str, ...] = ()
+    kept: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the features are a table rather than a matrix."""
+        return bool(self.layout.kinds)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `read_data`, as the readers receive them."""
+
+    target: str | None
+    drop: Sequence[str]
+    keep: Sequence[str]
+    categorical: Sequence[str]
+    like: Layout | None
+    regression: bool
+    header: bool | None
+    decimal: str | None
