@@ -39,12 +39,16 @@ def as_matrix(X: Any, on_host: bool = False) -> Matrix:
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
         # Converting to CSR would add repeated entries in the input's own, perhaps narrow, type.
         X = X.astype(float) if sparse.issparse(X) and X.dtype.kind in "biu" else host_array(X)
-        X = check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name="X")
+        X = check_array(
+            X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name="X"
+        )
     if not sparse.issparse(X):
         return np.ascontiguousarray(X)
     X = sparse.csr_array(X)
     if X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
-        raise ValueError(f"X is a damaged sparse matrix: an index lies outside its shape {X.shape}.")
+        raise ValueError(
+            f"X is a damaged sparse matrix: an index lies outside its shape {X.shape}."
+        )
     if (np.diff(X.indptr) < 0).any():
         raise ValueError("X is a damaged sparse matrix: its indptr decreases.")
     if not X.has_canonical_format:
@@ -67,7 +71,7 @@ def _device_matrix(X: Any) -> Matrix:
         return X
 
 
-def check_finite(X: Matrix) -> None:
+def check_finite(X: Matrix, first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the first."""
     values = X.data if sparse.issparse(X) else X
     with np.errstate(over="ignore", invalid="ignore"):
@@ -82,6 +86,6 @@ def check_finite(X: Matrix) -> None:
     else:
         row, column = divmod(at, X.shape[1])
     raise ValueError(
-        f"Input X contains {'NaN' if np.isnan(values[at]) else 'infinity'} in row {row}, column "
+        f"Input X contains {'NaN' if np.isnan(values[at]) else 'infinity'} in row {first_row + row}, column "
         f"{column}. Only finite numbers are allowed: impute the value or drop the row."
     )

@@ -100,7 +100,9 @@ class Rows:
             norms, filled = np.zeros(X.shape[0]), starts[1:] > starts[:-1]
             norms[filled] = np.add.reduceat(np.square(values, dtype=float), starts[:-1][filled])
         else:
-            values, norms = backend.dense_rows(X, dtype, self.centre if dtype is np.float32 else None)
+            values, norms = backend.dense_rows(
+                X, dtype, self.centre if dtype is np.float32 else None
+            )
         points = Points(
             values=read_only(backend.to_device(values).reshape(-1)),
             indices=read_only(backend.to_device(indices, np.int32)),

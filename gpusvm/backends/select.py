@@ -8,8 +8,11 @@ from gpusvm.backends.cpu import CpuBackend
 CPU = CpuBackend()
 
 
-def choose_backend(device: str, cpu_nanoseconds: float) -> Backend:
-    """The backend that `device` names. "auto" weighs the work that one core would take."""
+def choose_backend(device: str, cpu_nanoseconds: float, insist: bool = True) -> Backend:
+    """The backend that `device` names. "auto" weighs the work that one core would take.
+
+    Unless we `insist`, a GPU that was named but is unusable gives way to the CPU.
+    """
     return CPU
 
 

@@ -43,7 +43,12 @@ class Gram(ABC):
 
     @abstractmethod
     def sums(
-        self, rows: Selection, columns: np.ndarray, weights: np.ndarray, edges: np.ndarray, rung: int
+        self,
+        rows: Selection,
+        columns: np.ndarray,
+        weights: np.ndarray,
+        edges: np.ndarray,
+        rung: int,
     ) -> Array:
         """Products with several rows of weights, segment by segment: see `Backend.times`."""
 

@@ -16,6 +16,8 @@ WIDEST_DIRECT = 32
 #: Float32 is tried only while kernel values, norms and parameters lie this near to 1, which
 #: leaves room for their squares and quotients.
 FLOAT32_RANGE = 1e12
+#: Work of fewer nanoseconds is done in float64, because float32 would not repay its checks.
+SHORTEST_FLOAT32_WORK = 400_000
 
 
 class Rung(NamedTuple):
@@ -25,10 +27,16 @@ class Rung(NamedTuple):
     direct: bool
 
 
-def make_rows(backend: Backend, X: Matrix, factors: np.ndarray, formula: Formula, single: bool) -> Rows:
+def starts_in_float32(precision: str, nanoseconds: float) -> bool:
+    return precision == "auto" and nanoseconds >= SHORTEST_FLOAT32_WORK
+
+
+def make_rows(
+    backend: Backend, X: Matrix, factors: np.ndarray, formula: Formula, single: bool
+) -> Rows:
     """Rows for `formula`, centred for float32 (`single`) if moving them changes no value."""
     rows = Rows(backend, X, factors)
-    if single and not rows.sparse and Op.DOT not in formula.ops():
+    if single and X.shape[0] and not rows.sparse and Op.DOT not in formula.ops():
         rows.centre = find_centre(X)
     return rows
 
@@ -84,11 +92,18 @@ class ComputedGram(Gram):
         backend, (program, left, right) = self.backend, self._points(rung)
         if out is None:
             out = backend.xp.empty((rows.size, columns.size), left.values.dtype)
-        backend.block(program, left, backend.to_device(rows), right, backend.to_device(columns), out)
+        backend.block(
+            program, left, backend.to_device(rows), right, backend.to_device(columns), out
+        )
         return out
 
     def sums(
-        self, rows: Selection, columns: np.ndarray, weights: np.ndarray, edges: np.ndarray, rung: int
+        self,
+        rows: Selection,
+        columns: np.ndarray,
+        weights: np.ndarray,
+        edges: np.ndarray,
+        rung: int,
     ) -> Array:
         to_device, (program, left, right) = self.backend.to_device, self._points(rung)
         columns, weights = to_device(columns), to_device(weights)

@@ -1,5 +1,6 @@
 """Gram matrices whose values the user supplies: precomputed, or from a callable."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -28,12 +29,22 @@ class _GivenGram(Gram):
     def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
         return self._sides[0], self._sides[1]
 
-    def set_magnitudes(self, diagonal: np.ndarray) -> None:
-        """For training, where the diagonal bounds the other values."""
+    def read_diagonal(self) -> None:
+        """Learn the size of a symmetric matrix's values from its diagonal, which bounds them."""
+        rows = np.arange(self._sides[0].magnitude.size)
+        blocks = (self.block(part, part, 0) for part in np.split(rows, rows[128::128]))
+        diagonal = np.concatenate(
+            [self.backend.to_host(block.diagonal().copy()) for block in blocks]
+        )
         self._sides = [side._replace(magnitude=np.sqrt(np.abs(diagonal))) for side in self._sides]
 
     def sums(
-        self, rows: Selection, columns: np.ndarray, weights: np.ndarray, edges: np.ndarray, rung: int
+        self,
+        rows: Selection,
+        columns: np.ndarray,
+        weights: np.ndarray,
+        edges: np.ndarray,
+        rung: int,
     ) -> Array:
         xp, weights = self.backend.xp, self.backend.to_device(weights)
         out = xp.zeros((rows.host.size, edges.size - 1, len(weights)))
@@ -74,6 +85,7 @@ class CallableGram(_GivenGram):
     def __init__(self, backend: Backend, function: Callable[..., Any], X: Any, Z: Any) -> None:
         super().__init__(backend, (count_rows(X), count_rows(Z)))
         self.function, self.X, self.Z = function, X, Z
+        self._lock = threading.Lock()  # The function need not be safe for threads.
 
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         if out is None:
@@ -86,8 +98,11 @@ class CallableGram(_GivenGram):
         return out
 
     def _call(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        values = self.function(take_rows(self.X, rows), take_rows(self.Z, columns))
-        values = np.asarray(values.toarray() if sparse.issparse(values) else host_array(values), float)
+        with self._lock:
+            values = self.function(take_rows(self.X, rows), take_rows(self.Z, columns))
+        values = np.asarray(
+            values.toarray() if sparse.issparse(values) else host_array(values), float
+        )
         if values.shape != (rows.size, columns.size):
             raise ValueError(
                 f"The kernel function returned shape {values.shape} for {rows.size} and "
@@ -102,8 +117,8 @@ def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
-def take_rows(X: Any, rows: np.ndarray) -> Any:
+def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
     """Rows of an array, a frame or a list, in the same kind of container."""
-    if isinstance(X, list | tuple):
+    if isinstance(X, list | tuple) and not isinstance(rows, slice):
         return [X[row] for row in rows]
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]

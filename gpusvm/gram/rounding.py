@@ -42,7 +42,12 @@ def _worst_norm(vectors: np.ndarray) -> float:
 
 
 def estimate_rounding(
-    formula: Formula, norms: np.ndarray, factors: np.ndarray, terms: float, dtype: type, direct: bool
+    formula: Formula,
+    norms: np.ndarray,
+    factors: np.ndarray,
+    terms: float,
+    dtype: type,
+    direct: bool,
 ) -> Rounding:
     """Apply the rules to rows of squared `norms` and `terms` entries, computed in `dtype`."""
     unit = 2.0**-24 if dtype is np.float32 else 2.0**-53

@@ -19,7 +19,11 @@ def accurate_sums(
     """`gram.sums` on the host, each within `tolerance` of its float64 value."""
 
     def compute(rows: np.ndarray, rung: int) -> np.ndarray:
-        return gram.backend.to_host(gram.sums(gram.select(rows), columns, weights, edges, rung))
+        if len(weights) == edges.size - 1 == 1:  # A single product can use stored values.
+            sums = gram.times(gram.select(rows), columns, weights[0], rung).reshape(-1, 1, 1)
+        else:
+            sums = gram.sums(gram.select(rows), columns, weights, edges, rung)
+        return gram.backend.to_host(sums)
 
     def from_rung(rows: np.ndarray, rung: int) -> np.ndarray:
         if rung == gram.rungs - 1:

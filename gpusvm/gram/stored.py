@@ -57,7 +57,12 @@ class _StoredGram(Gram):
         return self.source.block(rows, columns, rung, out)
 
     def sums(
-        self, rows: Selection, columns: np.ndarray, weights: np.ndarray, edges: np.ndarray, rung: int
+        self,
+        rows: Selection,
+        columns: np.ndarray,
+        weights: np.ndarray,
+        edges: np.ndarray,
+        rung: int,
     ) -> Array:
         return self.source.sums(rows, columns, weights, edges, rung)
 

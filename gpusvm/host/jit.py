@@ -48,7 +48,9 @@ class _FirstCompilation(event.Listener):
         module = started.data["dispatcher"].py_func.__module__ or ""
         if not self.announced and module.startswith("gpusvm."):
             self.announced = True
-            logger.warning("gpusvm is compiling its loops for this processor; later runs skip this.")
+            logger.warning(
+                "gpusvm is compiling its loops for this processor; later runs skip this."
+            )
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -51,7 +51,9 @@ class Kernel(BaseEstimator, ABC):
         X = as_matrix(X, on_host=True)
         Z = X if Z is None else as_matrix(Z, on_host=True)
         if X.shape[1] != Z.shape[1]:
-            raise ValueError(f"X has {X.shape[1]} features and Z has {Z.shape[1]}; they must agree.")
+            raise ValueError(
+                f"X has {X.shape[1]} features and Z has {Z.shape[1]}; they must agree."
+            )
         check_finite(X)
         check_finite(Z)
         functions: list[RowFunction] = []

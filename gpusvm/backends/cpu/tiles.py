@@ -121,7 +121,9 @@ def _sweep(
 
                 if block.size:
                     at = top * row_stride + first * column_stride
-                    _copy(tiles, result, tile.size, strip.size, block, at, row_stride, column_stride)
+                    _copy(
+                        tiles, result, tile.size, strip.size, block, at, row_stride, column_stride
+                    )
                 else:
                     _add(tiles, result, tile.size, strip.size, strip_weights, sums, top, segment)
             if sparse:

@@ -1,0 +1,127 @@
+"""A fit's coefficients on disk, from which the same call goes on.
+
+The file is a NumPy `.npz` with `format`, the `parameters` as JSON, a digest of the `data`, and
+every problem's `coef` end to end. Errors are recomputed on resuming, so the device may change.
+"""
+
+import hashlib
+import json
+import threading
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+
+from gpusvm.estimators.job import Job
+from gpusvm.host.atomic import replacing
+from gpusvm.solver import Problem, Round
+from gpusvm.solver.start import restarted
+
+FORMAT = 1
+SECONDS_BETWEEN_SAVES = 60.0
+#: The parameters that define the problem and its answer. The rest may change between attempts.
+DEFINING = ("C", "nu", "epsilon", "loss", "tol")
+
+
+class Checkpoint:
+    """Watches a fit, and saves it now and then and when it ends, however that happens."""
+
+    def __init__(self, svm: Any, job: Job, problems: list[Problem]) -> None:
+        self.path, self.problems = Path(svm.checkpoint), problems
+        self.coef = [problem.start for problem in problems]
+        self.parameters = {
+            name: _describe(getattr(svm, name)) for name in DEFINING if hasattr(svm, name)
+        }
+        self.parameters |= {"estimator": type(svm).__name__, "kernel": _describe(job.kernel)}
+        self.data = _digest(job.data.X, job.targets, job.sample.weights)
+        self._lock, self._saved_at = threading.Lock(), time.monotonic()
+
+    def start(self, problems: list[Problem]) -> list[Problem]:
+        """The problems from where the file left them. With no file, save `problems` as they are."""
+        if not self.path.exists():
+            self.coef = [problem.start for problem in problems]
+            self.close()  # A path that cannot be written should fail now, not after a minute.
+            return problems
+        ends = np.cumsum([problem.rows.size for problem in problems])
+        self.coef = np.split(self._read(ends[-1]), ends[:-1])
+        return [restarted(*pair) for pair in zip(self.problems, self.coef, strict=True)]
+
+    def __call__(self, number: int, latest: Round, coef: np.ndarray) -> None:
+        self.coef[number] = coef
+        if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
+            self.close()
+
+    def close(self) -> None:
+        """Save. Coefficients caught in mid-update do no harm: resuming makes them feasible."""
+        self._saved_at = time.monotonic()
+        with self._lock, replacing(self.path) as file:
+            described = {"parameters": json.dumps(self.parameters), "data": self.data}
+            np.savez(
+                file, allow_pickle=False, format=FORMAT, coef=np.concatenate(self.coef), **described
+            )
+
+    def _read(self, size: int) -> np.ndarray:
+        try:
+            with self.path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
+                if int(file["format"]) != FORMAT:
+                    raise self._refusal(f"has format {file['format']}, from a newer gpusvm")
+                theirs = dict(json.loads(str(file["parameters"])))
+                data, coef = str(file["data"]), file["coef"]
+        except _Refusal:
+            raise
+        except (
+            zipfile.BadZipFile,
+            KeyError,
+            ValueError,
+            TypeError,
+            EOFError,
+            NotImplementedError,
+        ) as error:
+            raise self._refusal(f"is damaged, or no checkpoint ({error})") from None
+        if data != self.data:
+            raise self._refusal("is of other data, targets or weights")
+        for name, value in self.parameters.items():
+            if theirs.get(name) != value:
+                raise self._refusal(
+                    f"is of other parameters: its {name} is {theirs.get(name)}, not {value}"
+                )
+        if coef.shape != (size,) or coef.dtype != float or not np.isfinite(coef).all():
+            raise self._refusal("is damaged: its coefficients do not fit the problem")
+        return coef
+
+    def _refusal(self, reason: str) -> ValueError:
+        return _Refusal(
+            f"The checkpoint {self.path} {reason}. Choose another path, or delete it to start anew."
+        )
+
+
+class _Refusal(ValueError):
+    pass
+
+
+def _describe(value: Any) -> str:
+    """Text that is the same in every process, for a number, a name, a kernel or a function."""
+    if hasattr(value, "get_params"):
+        parts = (f"{name}={_describe(part)}" for name, part in value.get_params(deep=False).items())
+        return f"{type(value).__name__}({', '.join(parts)})"
+    if callable(value):
+        return getattr(value, "__qualname__", type(value).__name__)
+    return str(value) if value is None or isinstance(value, str) else f"{value:.12g}"
+
+
+def _digest(X: Any, *others: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    if sparse.issparse(X):
+        arrays = [X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64)]
+    elif isinstance(X, np.ndarray) and X.dtype != object:
+        arrays = [X]
+    else:
+        arrays = [np.array(joblib.hash(X))]
+    for array in (*arrays, *others):
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

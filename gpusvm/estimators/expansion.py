@@ -1,0 +1,182 @@
+"""A fitted model's sums Σ coef·k(support vector, x), for new rows, in bounded memory."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.backends.base import Backend
+from gpusvm.backends.inputs import check_finite, host_array, on_gpu
+from gpusvm.backends.rows import (
+    Matrix,
+    Rows,
+    as_sparse,
+    best_layout,
+    terms_per_row,
+    without_unused_features,
+)
+from gpusvm.backends.select import CPU, backend_holding, choose_backend
+from gpusvm.gram.base import Gram
+from gpusvm.gram.computed import ComputedGram, make_rows, starts_in_float32
+from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows, take_rows
+from gpusvm.gram.scores import accurate_sums
+from gpusvm.kernels import Kernel, Linear
+from gpusvm.kernels.algebra import RowFunction, row_factors
+
+#: The most entries of X, or scores, that are worked on at once: 64 MB.
+CHUNK_ENTRIES = 2**23
+
+
+@functools.lru_cache(maxsize=4)
+def class_pairs(classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the second class of each pair, in LIBSVM's order."""
+    first, second = np.triu_indices(classes, 1)
+    return first, second
+
+
+class Expansion:
+    """Support vectors with their coefficients, in scikit-learn's layout.
+
+    With more than two classes, `counts` has each class's support vectors, and row t of `coef`
+    holds a support vector's coefficient against the t-th of the other classes. `support` is
+    their rows, or their numbers for a precomputed kernel. Only host arrays are kept.
+    """
+
+    def __init__(self, kernel: Any, support: Any, coef: np.ndarray, counts: np.ndarray) -> None:
+        self.kernel, self.support, self.coef = kernel, support, coef
+        self.edges = np.array(
+            [0, *counts.cumsum()] if len(coef) > 1 else [0, coef.shape[1]], np.int64
+        )
+        self._prepared: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_prepared": {}}
+
+    def _once(self, key: Any, make: Any) -> Any:
+        if key not in self._prepared:
+            self._prepared[key] = make()
+        return self._prepared[key]
+
+    def normals(self) -> Matrix:
+        """For the linear kernel, each decision function's w, as sparse as the support vectors."""
+        return self._once("normals", self._make_normals)
+
+    def _make_normals(self) -> Matrix:
+        coef = sparse.csr_array(self.coef)  # SciPy's sums have one order, unlike BLAS's.
+        if len(self.coef) > 1:
+            pair_of = np.zeros((self.edges.size - 1,) * 2, np.int64)
+            first, second = class_pairs(len(pair_of))
+            pair_of[first, second - 1] = pair_of[second, first] = np.arange(first.size)
+            against, vector = self.coef.nonzero()
+            pairs = pair_of[self.edges.searchsorted(vector, side="right") - 1, against]
+            shape = (first.size, self.coef.shape[1])
+            coef = sparse.csr_array((self.coef[against, vector], (pairs, vector)), shape)
+        return coef @ self.support
+
+    def scores(self, X: Any, device: str, precision: str, tolerance: float) -> Iterator[np.ndarray]:
+        """Yield, for one chunk of X after another, a column of sums for each decision function."""
+        count = count_rows(X)
+        entries = terms_per_row(X) if isinstance(self.kernel, Kernel | str) else 1
+        step = max(1, int(CHUNK_ENTRIES / max(entries, len(self.coef) * (self.edges.size - 1))))
+        for start in range(0, count, step):
+            chunk = X if step >= count else take_rows(X, slice(start, start + step))
+            with np.errstate(over="ignore", invalid="ignore"):
+                if isinstance(self.kernel, Linear):
+                    check_finite(chunk, start)
+                    scores = self._linear_scores(chunk)
+                else:
+                    backend, single = self._plan(X, device, precision)
+                    with backend.active():
+                        scores = self._sum(self._gram(backend, chunk, start, single), tolerance)
+                    backend.release()
+            if not np.isfinite(scores).all():
+                raise ValueError(
+                    "The kernel overflows float64 on row "
+                    f"{start + np.isfinite(scores).all(axis=1).argmin()} of X. Scale the features "
+                    "as they were scaled for training."
+                )
+            yield scores
+
+    def _linear_scores(self, X: Matrix) -> np.ndarray:
+        normals = self.normals()
+        if on_gpu(X) and not sparse.issparse(normals):
+            backend = backend_holding(X)
+            with backend.active():
+                return backend.to_host(X @ backend.to_device(normals.T))
+        if not sparse.issparse(normals):
+            return X @ normals.T
+        X, normals = without_unused_features(as_sparse(host_array(X)), sparse.csr_array(normals))
+        return (
+            (normals @ X.T).T.toarray()
+            if X.shape[0] < normals.shape[0]
+            else (X @ normals.T).toarray()
+        )
+
+    def _plan(self, X: Any, device: str, precision: str) -> tuple[Backend, bool]:
+        """The backend, and whether to try float32."""
+        work = 0.0
+        if isinstance(self.kernel, Kernel):
+            support = self._layout()
+            cost = CPU.value_cost(terms_per_row(support), sparse.issparse(support), 4)
+            work = cost * X.shape[0] * support.shape[0]
+        if device == "auto" and on_gpu(X):
+            return backend_holding(X), starts_in_float32(precision, work)
+        # A model must predict wherever it is loaded, whichever device it was fitted on.
+        return choose_backend(device, work, insist=False), starts_in_float32(precision, work)
+
+    def _layout(self) -> Matrix:
+        def lay_out() -> Matrix:
+            return (
+                sparse.csr_array(self.support)
+                if sparse.issparse(self.support)
+                else best_layout(self.support)
+            )
+
+        return self._once("layout", lay_out)
+
+    def _gram(
+        self, backend: Backend, X: Any, start: int, single: bool
+    ) -> tuple[Gram, int, np.ndarray]:
+        """K[X, support vectors], the rows of X, and the support vectors' columns."""
+        count, columns = count_rows(X), np.arange(self.coef.shape[1])
+        if backend is CPU or sparse.issparse(self.support):
+            X = host_array(X)
+        if isinstance(self.kernel, str):
+            check_finite(X, start)
+            return PrecomputedGram(backend, X), count, self.support.astype(np.int64)
+        if not isinstance(self.kernel, Kernel):
+            return CallableGram(backend, self.kernel, X, self.support), count, columns
+
+        functions: list[RowFunction] = []
+        formula = self.kernel.formula(functions)
+        compressed = sparse.issparse(X) or (sparse.issparse(self._layout()) and not on_gpu(X))
+        layout = as_sparse(X) if compressed else X
+        check_finite(layout, start)
+        support = (
+            self._once("sparse", lambda: as_sparse(self._layout())) if compressed else self.support
+        )
+        layout, narrowed = without_unused_features(layout, support)
+
+        def right_rows() -> Rows:
+            factors = self._once("factors", lambda: row_factors(functions, self.support))
+            return make_rows(backend, narrowed, factors, formula, single)
+
+        keep = backend is CPU and narrowed is support
+        right = self._once((compressed, single), right_rows) if keep else right_rows()
+        left = Rows(backend, layout, row_factors(functions, X), right.centre)
+        return ComputedGram(formula, left, right, single), count, columns
+
+    def _sum(self, matrix: tuple[Gram, int, np.ndarray], tolerance: float) -> np.ndarray:
+        gram, count, columns = matrix
+        if len(self.coef) == 1:
+            return accurate_sums(gram, np.arange(count), columns, self.coef, self.edges, tolerance)[
+                :, 0
+            ]
+        # A pair's score adds two sums, whose roundings are independent.
+        sums = accurate_sums(
+            gram, np.arange(count), columns, self.coef, self.edges, tolerance / 2**0.5
+        )
+        first, second = class_pairs(self.edges.size - 1)
+        return sums[:, first, second - 1] + sums[:, second, first]

@@ -1,0 +1,113 @@
+"""Fitted models to and from `sklearn.svm`, which takes knowing its private attributes."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.estimators.parameters import named_kernel
+from gpusvm.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
+
+_NAMES = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid"}
+_SAME_ATTRIBUTES = (
+    "classes_",
+    "class_weight_",
+    "n_features_in_",
+    "feature_names_in_",
+    "shape_fit_",
+    "n_iter_",
+    "fit_status_",
+)
+
+
+def _copy_attributes(source: Any, target: Any) -> None:
+    for name in _SAME_ATTRIBUTES:
+        if hasattr(source, name):
+            setattr(target, name, copy.copy(getattr(source, name)))
+
+
+def to_sklearn(svm: Any) -> Any:
+    import sklearn.svm
+    from sklearn.utils.validation import check_is_fitted
+
+    check_is_fitted(svm)
+    kernel = svm.kernel_
+    if type(kernel) not in _NAMES and kernel != "precomputed":
+        raise ValueError(
+            f"to_sklearn needs a linear, polynomial, RBF, sigmoid or precomputed kernel; got {kernel!r}."
+        )
+    name = next(
+        base.__name__ for base in type(svm).__mro__ if base.__module__.startswith("gpusvm.")
+    )
+    model = getattr(sklearn.svm, name)()
+    parameters = svm.get_params(deep=False) | {"kernel": _NAMES.get(type(kernel), kernel)}
+    if isinstance(kernel, Kernel):
+        parameters |= kernel.get_params()
+    calibrated = getattr(svm, "probA_", np.empty(0)).size > 0
+    parameters["probability"] = calibrated or None
+    model.set_params(
+        **{name: parameters[name] for name in model.get_params() if parameters[name] is not None}
+    )
+
+    _copy_attributes(svm, model)
+    model._sparse, model._gamma = (
+        sparse.issparse(svm.support_vectors_),
+        float(getattr(kernel, "gamma", 0)),
+    )
+    model._effective_probability = calibrated
+    model._probA = getattr(svm, "probA_", np.empty(0)).copy()
+    model._probB = getattr(svm, "probB_", np.empty(0)).copy()
+    model.support_, model.support_vectors_ = svm.support_.copy(), svm.support_vectors_.copy()
+    model._n_support = np.resize(svm.n_support_, max(2, svm.n_support_.size))
+    coef, model.intercept_ = svm._expansion.coef.copy(), svm.intercept_.copy()
+    if model._sparse:  # LIBSVM reads `.data` as the whole matrix, so its zeros must be stored.
+        model.dual_coef_ = sparse.csr_matrix(np.ones_like(coef))
+        model.dual_coef_.data = coef.ravel()
+        vectors = model.support_vectors_
+        vectors.indices, vectors.indptr = (
+            vectors.indices.astype(np.int32),
+            vectors.indptr.astype(np.int32),
+        )
+    else:
+        model.dual_coef_ = coef
+    sign = -1 if len(getattr(svm, "classes_", ())) == 2 else 1
+    model._dual_coef_, model._intercept_ = sign * model.dual_coef_, sign * model.intercept_
+    if hasattr(svm, "offset_"):
+        model.offset_ = svm.offset_
+    return model
+
+
+def from_sklearn(cls: type, model: Any) -> Any:
+    import sklearn.svm
+    from sklearn.utils.validation import check_is_fitted
+
+    name = next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("gpusvm."))
+    if not isinstance(model, getattr(sklearn.svm, name)):
+        raise ValueError(f"{name}.from_sklearn needs a sklearn.svm.{name}; got {model!r}.")
+    check_is_fitted(model)
+    if callable(model.kernel):
+        raise ValueError(
+            f"from_sklearn cannot take a kernel function; got {model.kernel!r}. Fit again."
+        )
+    parameters = model.get_params()
+    if "probability" in parameters:
+        parameters["probability"] = parameters["probability"] is True
+    svm = cls(**parameters)
+    _copy_attributes(model, svm)
+    kernel, vectors = named_kernel(svm), model.support_
+    if isinstance(kernel, Kernel):
+        vectors = model.support_vectors_.copy()
+        if hasattr(kernel, "gamma"):
+            kernel.gamma = float(model._gamma)
+    coef = (
+        model.dual_coef_.toarray() if sparse.issparse(model.dual_coef_) else model.dual_coef_.copy()
+    )
+    svm._set_model(kernel, vectors, model.support_, model.n_support_, coef, model.intercept_.copy())
+    if hasattr(model, "classes_"):
+        svm.probA_, svm.probB_ = (
+            np.array(getattr(model, "_probA", [])),
+            np.array(getattr(model, "_probB", [])),
+        )
+        svm._present = np.ones(model.classes_.size, bool)
+    return svm

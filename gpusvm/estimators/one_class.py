@@ -1,0 +1,94 @@
+"""OneClassSVM."""
+
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from gpusvm.estimators import formulations
+from gpusvm.estimators.base import BaseSVM
+from gpusvm.estimators.docstrings import with_shared_sections
+from gpusvm.estimators.formulations import Formulation
+from gpusvm.estimators.job import Job
+from gpusvm.gram.base import Gram
+
+
+@with_shared_sections
+class OneClassSVM(OutlierMixin, BaseSVM):
+    """Novelty detection: a boundary around all but a share ν of the data.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the weight lies outside, and at least this share supports it.
+    {parameters}
+
+    Attributes
+    ----------
+    offset_ : array
+        `decision_function` is `score_samples` less this.
+    {attributes}
+
+    Examples
+    --------
+    >>> from gpusvm import OneClassSVM
+    >>> OneClassSVM(gamma=0.1).fit([[0], [1], [2], [3]]).predict([[1.5], [9]])
+    array([ 1, -1])
+    """
+
+    nu: float
+    _balanced = False
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        device: str = "auto",
+        kernel_matrix: str = "auto",
+        pair_selection: str = "second_order",
+        precision: str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the boundary around the rows of X, which may have weights. `y` is ignored."""
+        return super().fit(X, y, sample_weight)
+
+    def _read_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        return np.zeros(weights.size), 1.0
+
+    def _formulate(self, job: Job, gram: Gram) -> list[Formulation]:
+        rows = job.sample.rows
+        return [formulations.one_class(rows, job.sample.weights[rows], float(self.nu))]
+
+    def _score_tolerance(self) -> float:
+        return self.tol * min(1.0, float(self._expansion.coef.sum()))
+
+    @property
+    def offset_(self) -> np.ndarray:
+        return -self.intercept_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For each row of X, a score that is positive inside the boundary."""
+        return self._scores(X, np.ravel)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The scores without the offset."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """1 for a row inside the boundary, and −1 for one on it or outside."""
+        return np.where(self.decision_function(X) > 0, 1, -1)

@@ -1,0 +1,92 @@
+"""The rows that a fit really trains on: those with weight, and equal ones merged into one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.backends.rows import Matrix
+
+#: Below this, looking for equal rows takes longer than they could save.
+FEWEST_MERGED_ROWS = 512
+
+
+def first_equal_rows(X: Matrix, targets: np.ndarray) -> np.ndarray | None:
+    """For each row, the first with the same features and target. None if it is always itself."""
+    count = len(targets)
+    if count < FEWEST_MERGED_ROWS or not (isinstance(X, np.ndarray) or sparse.issparse(X)):
+        return None
+    probe = np.random.default_rng(0).random(X.shape[1])
+    with np.errstate(all="ignore"):
+        keys = (
+            X @ probe if sparse.issparse(X) else np.einsum("ij,j->i", X, probe)
+        ) + np.pi * targets
+    ordered = np.sort(keys)
+    if not (ordered[1:] == ordered[:-1]).any():
+        return None
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    first = firsts[which]
+    suspects = np.flatnonzero(first != np.arange(count))
+    for rows in np.array_split(suspects, 1 + suspects.size // 16384):
+        differs = (X[rows] != X[first[rows]]).sum(axis=1) + (targets[rows] != targets[first[rows]])
+        first[rows[differs > 0]] = rows[differs > 0]
+    return first
+
+
+class _Copies(NamedTuple):
+    """Every row that has weight, ordered by the row that stands for it."""
+
+    rows: np.ndarray
+    stand_ins: np.ndarray
+    weights: np.ndarray
+    #: The weight of the earlier rows with the same stand-in.
+    before: np.ndarray
+
+
+class Sample:
+    """`rows` of X that stand for all those with weight. `weights[row]` is what each stands for."""
+
+    def __init__(self, weights: np.ndarray, first_equal: np.ndarray | None) -> None:
+        self.rows, self.weights, self._copies = weights.nonzero()[0], weights, None
+        if first_equal is None:
+            return
+        rows = self.rows[first_equal[self.rows].argsort(kind="stable")]
+        starts = np.flatnonzero(np.diff(first_equal[rows], prepend=-1))
+        sizes = np.diff(starts, append=rows.size)
+        self.rows, stand_ins = first_equal[rows[starts]], first_equal[rows]
+        self.weights = np.bincount(stand_ins, weights[rows], weights.size)
+        # Summed as shares of their stand-in's weight, so that heavy rows do not swamp light ones.
+        shares = weights[rows] / self.weights[stand_ins]
+        earlier = shares.cumsum() - shares
+        before = (earlier - earlier[starts].repeat(sizes)) * self.weights[stand_ins]
+        self._copies = _Copies(rows, stand_ins, weights[rows], before)
+
+    def merge(self, coef: np.ndarray) -> np.ndarray:
+        """A coefficient for each row of X, gathered onto the rows that stand for them."""
+        copies = self._copies
+        return (
+            coef if copies is None else np.bincount(copies.stand_ins, coef[copies.rows], coef.size)
+        )
+
+    def unmerge(
+        self, rows: np.ndarray, coef: np.ndarray, bounds: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Share coefficients among their rows' copies, filling one to its bound before the next.
+
+        `bounds` are for a unit of weight. Returns rows, coefficients, and where each came from.
+        """
+        copies, origins = self._copies, np.arange(rows.size)
+        if copies is None:
+            return rows, coef, origins
+        starts = copies.stand_ins.searchsorted(rows)
+        if np.isinf(bounds).any():
+            return copies.rows[starts], coef, origins
+        sizes = copies.stand_ins.searchsorted(rows, side="right") - starts
+        origins = origins.repeat(sizes)
+        at = np.arange(origins.size) + (starts - sizes.cumsum() + sizes)[origins]
+        alpha, bounds = np.abs(coef)[origins], bounds[origins]
+        room, left = bounds * copies.weights[at], alpha - bounds * copies.before[at]
+        crumb = 1e-10 * alpha  # Rounding must not leave a copy nearly full or nearly empty.
+        shares = np.where(left >= room - crumb, room, np.where(left > crumb, left, 0))
+        kept = shares > 0
+        return copies.rows[at[kept]], np.copysign(shares, coef[origins])[kept], origins[kept]

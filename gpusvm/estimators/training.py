@@ -1,0 +1,114 @@
+"""From a user's X and kernel to the Gram matrix that a fit trains on."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.backends.base import Backend
+from gpusvm.backends.inputs import check_finite, host_array, on_gpu
+from gpusvm.backends.rows import Matrix, best_layout, sample, terms_per_row, without_unused_features
+from gpusvm.backends.select import CPU, backend_holding, choose_backend
+from gpusvm.estimators.sample import first_equal_rows
+from gpusvm.formula import DOT
+from gpusvm.gram.base import Gram
+from gpusvm.gram.computed import ComputedGram, LinearGram, find_centre, make_rows
+from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows
+from gpusvm.kernels import Kernel
+from gpusvm.kernels.algebra import RowFunction, row_factors
+
+#: The linear kernel is centred if the data's squared distance from the origin is this many times
+#: its spread. Nearer than that, the copy would cost more than the digits are worth.
+FAR_FROM_ORIGIN = 30
+#: A typical fit computes about this share of its problems' Gram matrices.
+COMPUTED_SHARE = 0.5
+#: Kernel values must leave room to be squared and summed.
+LARGEST_VALUE = 1e290
+
+
+class Source(NamedTuple):
+    """A Gram matrix that holds nothing yet. A linear one may be of the rows less an `origin`."""
+
+    gram: Gram
+    origin: np.ndarray | None = None
+
+
+class TrainingRows:
+    """X as it was given, and as it is computed with.
+
+    `kernel` only says what X is: a matrix of features, a precomputed Gram matrix, or whatever a
+    kernel function takes.
+    """
+
+    def __init__(self, X: Any, kernel: Any) -> None:
+        self.X = self.layout = self.compact = X
+        self.count, self.has_features = count_rows(X), isinstance(kernel, Kernel)
+        if self.has_features:
+            self.layout = best_layout(X)
+            check_finite(self.layout)
+            self.compact = without_unused_features(self.layout)[0]
+        elif not callable(kernel):
+            check_finite(X)
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(
+                    "Precomputed matrix must be a square matrix. "
+                    f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
+                )
+
+    def first_equal(self, targets: np.ndarray) -> np.ndarray | None:
+        """See `first_equal_rows`."""
+        return first_equal_rows(self.compact, targets) if self.has_features else None
+
+    def work(self, sizes: Sequence[int]) -> float:
+        """Roughly the nanoseconds that one core would compute for problems of these sizes."""
+        if not self.has_features:
+            return 0.0
+        cost = CPU.value_cost(terms_per_row(self.compact), sparse.issparse(self.compact), 4)
+        return COMPUTED_SHARE * cost * sum(size * size for size in sizes)
+
+    def backend(self, device: str, sizes: Sequence[int]) -> Backend:
+        if device == "auto" and on_gpu(self.X):
+            return backend_holding(self.X)
+        return choose_backend(device, self.work(sizes))
+
+    def source(self, backend: Backend, kernel: Any, single: bool, balanced: bool) -> Source:
+        """The Gram matrix of a resolved `kernel`.
+
+        `single` allows float32, and `balanced` says that the coefficients will sum to zero.
+        """
+        X = host_array(self.compact) if backend is CPU else self.compact
+        if not self.has_features:
+            given = (
+                CallableGram(backend, kernel, X, X)
+                if callable(kernel)
+                else PrecomputedGram(backend, X)
+            )
+            given.read_diagonal()
+            return Source(given)
+        functions: list[RowFunction] = []
+        formula, origin = kernel.formula(functions), None
+        if formula == DOT and balanced and not sparse.issparse(X):
+            X, origin = _centred_if_far(backend, X)
+        rows = make_rows(backend, X, row_factors(functions, self.X), formula, single)
+        gram = (
+            LinearGram(rows, single)
+            if formula == DOT
+            else ComputedGram(formula, rows, rows, single)
+        )
+        if not gram.rounding(0)[0].magnitude.max() < LARGEST_VALUE**0.5:
+            raise ValueError(
+                f"The kernel {kernel!r} overflows float64 on this data: its values or the rows' "
+                f"squared norms pass {LARGEST_VALUE:g}. Scale the features, or lower gamma or degree."
+            )
+        return Source(gram, origin)
+
+
+def _centred_if_far(backend: Backend, X: Matrix) -> tuple[Matrix, np.ndarray | None]:
+    """Moving all rows changes only the intercept of a linear model whose coefficients sum to 0."""
+    centre = find_centre(X)
+    with np.errstate(over="ignore"):
+        spread = np.square(host_array(sample(X)) - centre).sum(axis=1)
+        if not np.square(centre).sum() > FAR_FROM_ORIGIN * np.sort(spread)[spread.size // 2]:
+            return X, None
+    return backend.dense_rows(X, np.float64, centre)[0], centre

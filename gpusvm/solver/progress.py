@@ -1,0 +1,108 @@
+"""Counting a problem's progress, and deciding when its rounds should stop."""
+
+import math
+import time
+from collections.abc import Callable
+from enum import Enum, auto
+
+import numpy as np
+
+from gpusvm.gram.rounding import SIGMAS
+from gpusvm.host.pool import stop_if_abandoned
+from gpusvm.solver.problem import Round, Settings
+from gpusvm.solver.state import State
+from gpusvm.solver.working_set import Change, WorkingSet
+
+#: Checks that read every coefficient are made once in this many rounds.
+ROUNDS_PER_CHECK = 8
+#: Rounds that lower neither the gap nor, beyond its rounding, the objective, before we give up.
+PATIENCE = 300
+#: Hulls that are nearer than this, squared and relative to the rows' size, meet as far as float64
+#: can tell: separating them would take coefficients whose rounding exceeds the tolerance.
+NEGLIGIBLE_DISTANCE = 1e-12
+
+
+class Ending(Enum):
+    """Why rounds stopped."""
+
+    SMALL_GAP = auto()
+    #: The gap is down to the rung's rounding, so the errors need a look.
+    NOISE = auto()
+    #: This rung can do no more.
+    STUCK = auto()
+    STEP_LIMIT = auto()
+    TIME_LIMIT = auto()
+
+
+class Progress:
+    def __init__(self, settings: Settings, report: Callable[[Round, np.ndarray], None]) -> None:
+        self.settings, self.report = settings, report
+        self.steps = 0
+        self.history: list[Round] = []
+
+    def begin(self, state: State, errors_were_exact_at: np.ndarray) -> None:
+        """Start a descent. The host's errors must be current."""
+        self.objective = objective(state)
+        self._exact_at, self._moved = errors_were_exact_at, True
+        self._best, self._rounds_at_best = Round(0, math.inf, math.inf), len(self.history)
+
+    def count(self, state: State, change: Change) -> None:
+        """Count a change before it is applied."""
+        self.steps += change.steps
+        self.objective -= change.fall
+        self._moved = bool((change.coef != state.coef[change.variables]).any())
+
+    def look(self, state: State, chosen: WorkingSet) -> Ending | None:
+        """Record the state before a round, and say why to stop, if at all."""
+        stop_if_abandoned()
+        gap, settings = chosen.extremes.gap, self.settings
+        now = Round(self.steps, gap / chosen.extremes.unit(state.problem), self.objective)
+        self.history.append(now)
+        self.report(now, state.coef)
+        if now.gap <= settings.tol:
+            return Ending.SMALL_GAP
+        if self.steps >= settings.max_steps:
+            return Ending.STEP_LIMIT
+        if time.monotonic() >= settings.deadline:
+            return Ending.TIME_LIMIT
+        if not (self._moved and math.isfinite(gap + now.objective)) or self._stalled(now):
+            return Ending.STUCK
+        if len(self.history) % ROUNDS_PER_CHECK == 0:
+            if state.problem.no_margin and hulls_meet(state, self.objective):
+                return Ending.STUCK
+            travelled = state.coef - self._exact_at
+            if gap < np.median(state.noise(chosen.variables, travelled, state.rung)) / SIGMAS:
+                return Ending.NOISE
+        return None
+
+    def _stalled(self, now: Round) -> bool:
+        best = self._best
+        if now.gap < 0.9 * best.gap or now.objective < best.objective - 1e-12 * abs(now.objective):
+            self._best = now._replace(gap=min(now.gap, best.gap))
+            self._rounds_at_best = len(self.history)
+        return len(self.history) - self._rounds_at_best > PATIENCE
+
+
+def squared_norm(state: State) -> float:
+    """βᵀKβ, from the host's errors."""
+    return float((state.coef * (state.errors - state.slopes() - state.problem.linear)).sum())
+
+
+def objective(state: State) -> float:
+    """The objective, from the host's errors."""
+    problem = state.problem
+    value = squared_norm(state) / 2 + float((problem.linear * state.coef).sum())
+    return value + (problem.separable.value(state.coef) if problem.separable else 0.0)
+
+
+def hulls_meet(state: State, objective: float) -> bool:
+    """Whether 2‖w‖/Σα, the distance between a point of each class's hull, is negligible."""
+    problem, alpha = state.problem, np.abs(state.coef)
+    total = alpha.sum()
+    if not total:
+        return False
+    magnitudes = state.gram.rounding(state.rung)[0].magnitude[problem.rows]
+    squared = 2 * (objective - (problem.linear * state.coef).sum())
+    if problem.unit is None:  # A ν problem is bounded, so even a negative βᵀKβ leaves an answer.
+        squared = abs(squared)
+    return bool(4 * squared <= NEGLIGIBLE_DISTANCE * (alpha * magnitudes).sum() ** 2)

@@ -1,0 +1,173 @@
+"""A problem's coefficients and errors while it is being solved, and shrinking."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusvm.backends.base import Array
+from gpusvm.gram.base import Gram, Selection
+from gpusvm.gram.rounding import noise
+from gpusvm.solver.problem import Extremes, Problem
+from gpusvm.solver.start import scatter
+
+#: Errors start out equal, and taking the first rows of sorted data makes a poor working set. So
+#: ties are broken by a fixed pseudo-random amount: this share of the tolerance.
+TIE_BREAK = 1e-6
+
+
+class _Shelf(NamedTuple):
+    """Variables that were shrunk away, and the coefficients for which their errors hold."""
+
+    variables: np.ndarray
+    coef: np.ndarray
+
+
+class _Rows(NamedTuple):
+    """The distinct rows of some variables, and where each variable's row is among them."""
+
+    selection: Selection
+    spread: Array | None
+
+
+class State:
+    """Coefficients on the host, and on the device the errors of the *active* variables.
+
+    `errors` is the host's copy for all variables. It is current only after `restore`.
+    """
+
+    def __init__(self, gram: Gram, problem: Problem, tolerance: float) -> None:
+        self.gram, self.problem, self.backend = gram, problem, gram.backend
+        self.coef, self.rung = problem.start.copy(), 0
+        self._tie_break = TIE_BREAK * tolerance
+        self._shelves: list[_Shelf] = []
+        self.everyone = np.arange(self.coef.size)
+
+    def compute_errors(self, known: tuple[np.ndarray, np.ndarray] | None = None) -> None:
+        """Compute every error at the current rung, from `known` ones or else from nothing."""
+        coef, errors = known or (np.zeros(self.coef.size), self.problem.linear)
+        self.errors = errors + self.slopes()
+        if (self.coef != coef).any():
+            self.errors += self.product(self.everyone, self.coef - coef, self.rung)
+        #: Errors that were carried over from another β keep that one's noise.
+        self.inherited_noise = self.noise(self.everyone, coef, self.rung) if known else 0.0
+        self.activate_all()
+
+    def slopes(self) -> np.ndarray | float:
+        """What the separable term adds to each error."""
+        separable = self.problem.separable
+        return 0.0 if separable is None else separable.derivatives(self.coef)[0]
+
+    def product(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
+        """(K @ amounts)[variables] on the host, for `amounts` of every variable."""
+        moved = amounts.nonzero()[0]
+        return self.backend.to_host(self._times(self._rows(variables), moved, amounts[moved], rung))
+
+    def noise(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
+        """How far `product` may be off."""
+        rounding, moved = self.gram.rounding(rung)[0], amounts.nonzero()[0]
+        columns, amounts = self._by_row(moved, amounts[moved])
+        return noise(rounding.take(self.problem.rows[variables]), rounding.take(columns), amounts)
+
+    def extremes(self, errors: np.ndarray, margin: np.ndarray | float = 0.0) -> Extremes:
+        """The extremes of all variables' `errors`, each made worse by its `margin`."""
+        rising = np.where(self.coef < self.problem.upper, errors - margin, np.inf)
+        falling = np.where(self.coef > self.problem.lower, errors + margin, -np.inf)
+        groups = self.problem.groups
+        return Extremes(
+            [float(rising[group].min(initial=np.inf)) for group in groups],
+            [float(falling[group].max(initial=-np.inf)) for group in groups],
+        )
+
+    def free(self, variables: np.ndarray) -> np.ndarray:
+        """Which of `variables` lie strictly within their bounds."""
+        coef = self.coef[variables]
+        return (self.problem.lower[variables] < coef) & (coef < self.problem.upper[variables])
+
+    def update(self, variables: np.ndarray, coef: np.ndarray) -> None:
+        """Give active `variables` new coefficients, and update every active error in one batch."""
+        changed = coef != self.coef[variables]
+        variables, coef = variables[changed], coef[changed]
+        before, to_device = self.coef[variables], self.backend.to_device
+        self.coef[variables] = coef
+        self.active_errors += self._times(self._active_rows, variables, coef - before, self.rung)
+        positions = to_device(self.active.searchsorted(variables))
+        self.penalties[:, positions] = to_device(self._penalties(variables))
+        if self.problem.separable is not None:
+            slopes = self.problem.separable.take(variables).derivatives
+            self.active_errors[positions] += to_device(slopes(coef)[0] - slopes(before)[0])
+
+    def shrink(self, extremes: Extremes, least_share: float, reach: float) -> bool:
+        """Shelve the variables that violate nothing, if they are `least_share` of the active.
+
+        One counts as such if it lies `reach` of the way across the gap, or further.
+        """
+        xp, settled = self.backend.xp, []
+        for (start, stop), lowest, highest in zip(self.spans, *extremes, strict=True):
+            errors, (no_rise, no_fall) = (
+                self.active_errors[start:stop],
+                self.penalties[:, start:stop],
+            )
+            slack = (1 - reach) * max(highest - lowest, 0)
+            settled.append(
+                (errors + no_rise > highest - slack) & (errors - no_fall < lowest + slack)
+            )
+        mask = self.backend.to_host(xp.concatenate(settled))
+        if not least_share * mask.size < np.count_nonzero(mask) < mask.size:
+            return False
+        self.errors[self.active] = self.backend.to_host(self.active_errors)
+        self._shelves.append(_Shelf(self.active[mask], self.coef.copy()))
+        self._activate(self.active[~mask])
+        return True
+
+    @property
+    def shrunk(self) -> bool:
+        return bool(self._shelves)
+
+    def restore(self) -> None:
+        """Bring all errors up to date, on the host."""
+        self.errors[self.active] = self.backend.to_host(self.active_errors)
+        for shelf in self._shelves:
+            change = self.coef - shelf.coef
+            self.errors[shelf.variables] += self.product(shelf.variables, change, self.rung)
+        self._shelves = []
+
+    def activate_all(self) -> None:
+        """Go on from the host's errors, with nothing shrunk."""
+        self._shelves = []
+        self._activate(self.everyone)
+
+    def _activate(self, variables: np.ndarray) -> None:
+        to_device = self.backend.to_device
+        self.active, self._active_rows = variables, self._rows(variables)
+        self.active_errors = to_device(self.errors[variables])
+        #: Two rows, for rising and falling: about 0 if the variable can, and else infinite.
+        self.penalties = to_device(self._penalties(variables))
+        edges = variables.searchsorted(self.problem.edges).tolist()
+        #: Each group's first and last position among the active.
+        self.spans = list(itertools.pairwise(edges))
+
+    def _penalties(self, variables: np.ndarray) -> np.ndarray:
+        coef, problem = self.coef[variables], self.problem
+        can = np.array([coef < problem.upper[variables], coef > problem.lower[variables]])
+        return np.where(can, self._tie_break * (scatter(variables)), np.inf)
+
+    def _rows(self, variables: np.ndarray) -> _Rows:
+        rows = self.problem.rows[variables]
+        if not self.problem.repeats_rows:
+            return _Rows(self.gram.select(rows), None)
+        rows, spread = np.unique(rows, return_inverse=True)
+        return _Rows(self.gram.select(rows), self.backend.to_device(spread))
+
+    def _times(self, rows: _Rows, moved: np.ndarray, amounts: np.ndarray, rung: int) -> Array:
+        product = self.gram.times(rows.selection, *self._by_row(moved, amounts), rung)
+        return product if rows.spread is None else product[rows.spread]
+
+    def _by_row(self, variables: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The variables' rows, each once, with their amounts; a row's amounts may cancel."""
+        rows = self.problem.rows[variables]
+        if not self.problem.repeats_rows:
+            return rows, amounts
+        rows, which = np.unique(rows, return_inverse=True)
+        sums = np.bincount(which, amounts, rows.size).astype(float, copy=False)
+        return rows[sums != 0], sums[sums != 0]
