@@ -76,7 +76,7 @@ def to_text(value: object) -> str:
 
 def word_key(text: str) -> str:
     """What the spellings of one word share, whatever their case and blanks; "" if missing."""
-    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    text = unicodedata.normalize("NFKC", " ".join(text.split()))
     folded = text.casefold()
     if folded in MISSING:
         return ""
@@ -86,7 +86,7 @@ def word_key(text: str) -> str:
 
 def name_key(name: str) -> str:
     """What the spellings of one column name share: "Total charges" and "total_charges"."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def find_name(name: str, names: Sequence[str]) -> str | None:

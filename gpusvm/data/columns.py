@@ -15,6 +15,8 @@ from gpusvm.data.result import DataError, Kind, quote
 UNIQUE_SHARE = 0.9
 #: Fewer distinct values than this are a set of choices: 0, 1, 2, "3+", or a rarely filled flag.
 FEW_VALUES = 8
+#: pandas' name for the index that it and R save unnamed, which gives away labels that are sorted.
+SAVED_INDEX = "Unnamed: 0"
 
 
 class Column:
@@ -78,12 +80,16 @@ class Column:
         numbers = sum(map(cells.is_number, self.texts))
         return numbers > 0 and numbers >= FEW_VALUES * self.is_word.sum()
 
+    def is_unique(self) -> bool:
+        """Whether nearly every row has a value of its own."""
+        return self.values.nunique() > UNIQUE_SHARE * len(self.values)
+
     def kind(self) -> Kind:
         """The reading that the cells suggest."""
         if isinstance(self.values.dtype, pd.CategoricalDtype):
             return "category"
         if self.holds_numbers():
-            return "number"
+            return "ignore" if self.name == SAVED_INDEX and self.is_unique() else "number"
         counts = self.words().value_counts().drop("", errors="ignore")
         many = len(counts) >= min(FEW_VALUES, len(self.values))
         unique = many and len(counts) > UNIQUE_SHARE * counts.sum()

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from gpusvm.data import cells
-from gpusvm.data.columns import FEW_VALUES, columns_of
+from gpusvm.data.columns import FEW_VALUES, SAVED_INDEX, columns_of
 from gpusvm.data.result import Data, DataError, Layout, Request, quote
-from gpusvm.data.table import SAVED_INDEX, table_data
+from gpusvm.data.table import table_data
 
 #: In order of preference: "1,5;2,5" splits evenly at commas too, but the comma is then a decimal.
 SEPARATORS = "\t;|,"
@@ -50,37 +50,35 @@ def read_delimited(lines: Iterable[str], sample: list[str], request: Request) ->
         body = [Row(row.line, row.cells or [""]) for row in inside]
     elif len(inside) > len(body):
         notes.append(f"empty rows skipped: {len(inside) - len(body)}")
+    if header and (repeats := sum(row.cells == header.cells for row in body)):
+        body = [row for row in body if row.cells != header.cells]
+        notes.append(f"repeats of the header skipped: {repeats}")
+    _check_whole(body, width)
+    # A separator that ends every line leaves a last column with no name and no cells.
+    least = len(request.like.columns) if request.like and not header else 1
+    everything = [header, *body] if header else body
+    while width > max(least, 1) and not any(row.cells[width - 1].strip() for row in everything):
+        notes.append(f"column {width} has no name and no cells, and is skipped")
+        width -= 1
     if header:
-        names = [name or f"column{at}" for at, name in enumerate(header.texts, 1)]
+        names = [name or f"column{at}" for at, name in enumerate(header.texts[:width], 1)]
         names[0] = header.texts[0] or SAVED_INDEX
-        if repeats := sum(row.cells == header.cells for row in body):
-            body = [row for row in body if row.cells != header.cells]
-            notes.append(f"repeats of the header skipped: {repeats}")
     else:
         names = _positional_names(width, request.like)
         notes.append(f"no header: the columns are taken as {quote(names)}")
-    frame = pd.DataFrame(_grid(body, width), columns=names, dtype=object)
-    # A separator that ends every line leaves a last column with no name and no cells.
-    while not request.like or header:
-        unnamed = frame.shape[1] > 1 and frame.columns[-1] == f"column{frame.shape[1]}"
-        if not unnamed or "".join(frame.iloc[:, -1]).strip():
-            break
-        frame = frame.iloc[:, :-1]
+    frame = pd.DataFrame([row.cells[:width] for row in body], columns=names, dtype=object)
     return table_data(columns_of(frame, lambda at: f"line {body[at].line}"), request, notes)
 
 
 def _evenness(sample: list[str], separator: str) -> int:
     """How many lines the separator splits into the usual number of cells, if that is several."""
-    widths = Counter(len(row) for row in _lenient(sample, separator) if row)
+    try:
+        rows = csv.reader(sample, delimiter=separator, skipinitialspace=True)
+        widths = Counter(map(len, filter(None, rows)))
+    except csv.Error:
+        return 0
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     return widths[width] if width > 1 else 0
-
-
-def _lenient(sample: list[str], separator: str) -> list[list[str]]:
-    try:
-        return list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return []
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -180,16 +178,14 @@ def _positional_names(width: int, like: Layout | None) -> list[str]:
     )
 
 
-def _grid(body: list[Row], width: int) -> list[list[str]]:
-    """The cells of the rows, which must all be whole and none a summary of the others."""
+def _check_whole(body: list[Row], width: int) -> None:
+    """Refuse a row of another width, and a last row that sums up the others."""
     for row in body:
         if len(row.cells) < width or any(map(str.strip, row.cells[width:])):
             raise row.error(
                 f"the row has {len(row.cells)} cells and the table {width} columns; "
                 "complete or remove it, and quote cells that hold the separator"
             )
-        del row.cells[width:]
     first = body[-1].texts[0] if body else ""
     if first.lower() in SUMMARIES and sum(row.cells[0].strip() == first for row in body) == 1:
         raise body[-1].error(f"the row {quote(first)} sums up the others; remove it")
-    return [row.cells for row in body]

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gpusvm.data import cells
-from gpusvm.data.columns import UNIQUE_SHARE, Column, match_columns, table_decimal
+from gpusvm.data.columns import Column, match_columns, table_decimal
 from gpusvm.data.matrix import whole_if_possible
 from gpusvm.data.result import Data, DataError, Kind, Layout, Request, quote
 
 IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number)$|^id[\W_])|[a-z]I[Dd]$")
-#: pandas' name for the index that it and R save unnamed, which gives away labels that are sorted.
-SAVED_INDEX = "Unnamed: 0"
 #: What a number would spoil: a code with a leading zero, or more digits than a float holds.
 CODE = re.compile(r"0\d+|\d{16,}")
 
@@ -40,9 +38,11 @@ def table_data(columns: dict[str, Column], request: Request, notes: list[str]) -
             features[name] = used[name].words()
         elif name in columns:
             features[name] = columns[name].values.to_numpy()
-    labels = _labels(target, request, decimal, notes) if target else None
+    declared = target in _named(columns, request.categorical)
+    labels = _labels(target, declared, request, decimal, notes) if target else None
     classes = np.unique(labels).tolist() if labels is not None and labels.dtype == object else []
-    layout = like or Layout(kinds, list(columns), target and target.name, classes, decimal)
+    target_name = target.name if target else None
+    layout = like or Layout(kinds, list(columns), target_name, classes, decimal)
     kept = {column.name: column.original() for column in _named(columns, request.keep)}
     return Data(pd.DataFrame(features), labels, layout, tuple(notes), kept)
 
@@ -78,10 +78,7 @@ def _kinds(
         if column is target or column in dropped:
             continue
         kinds[name] = "category" if column in declared else column.kind()
-        if kinds[name] == "number" and name == SAVED_INDEX and _is_unique(column):
-            notes.append(f"{quote(name)} is left out: it is unnamed and numbers the rows")
-            kinds[name] = "ignore"
-        elif kinds[name] == "number" and IDENTIFIER.search(name) and _is_unique(column):
+        if kinds[name] == "number" and IDENTIFIER.search(name) and column.is_unique():
             notes.append(f"{quote(name)} looks like an identifier; drop it unless it is a measure")
     if set(kinds.values()) <= {"ignore"}:
         raise DataError(
@@ -91,21 +88,17 @@ def _kinds(
     return kinds
 
 
-def _is_unique(column: Column) -> bool:
-    return column.values.nunique() > UNIQUE_SHARE * len(column.values)
-
-
 def _labels(
-    column: Column, request: Request, decimal: str | None, notes: list[str]
+    column: Column, declared: bool, request: Request, decimal: str | None, notes: list[str]
 ) -> np.ndarray | None:
     like = request.like
     if request.regression:
         is_text = False
-    elif like and like.target:
-        is_text = bool(like.classes) or bool(column.is_word.any())
+    elif like and like.columns:
+        is_text = bool(like.classes)
     else:
         is_code = column.values.dtype.kind not in "iuf" and any(map(CODE.fullmatch, column.texts))
-        is_text = not column.holds_numbers() or is_code
+        is_text = declared or is_code or not column.holds_numbers()
     if is_text:
         labels = np.asarray(column.words(like.classes if like else ()), dtype=object)
         missing = labels == ""
