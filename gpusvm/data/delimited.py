@@ -50,7 +50,9 @@ def read_delimited(lines: Iterable[str], sample: list[str], request: Request) ->
         body = [Row(row.line, row.cells or [""]) for row in inside]
     elif len(inside) > len(body):
         notes.append(f"empty rows skipped: {len(inside) - len(body)}")
-    if header and (repeats := sum(row.cells == header.cells for row in body)):
+    if header and not any(map(cells.is_word, header.texts)):
+        notes.append(f"line {header.line} is taken as the header: {quote(header.texts)}")
+    elif header and (repeats := sum(row.cells == header.cells for row in body)):
         body = [row for row in body if row.cells != header.cells]
         notes.append(f"repeats of the header skipped: {repeats}")
     _check_whole(body, width)

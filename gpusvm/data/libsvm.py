@@ -30,9 +30,9 @@ BATCH_LINES = 4096
 def looks_like_libsvm(sample: list[str]) -> bool:
     """Whether some line is a row of pairs, or else no line has a table's separator."""
     lines = [line.partition("#")[0] for line in sample]
-    pairs = re.compile(r"\s*+(?:[^\s:;]++\s++)?(?:(?:\d++|qid):[^\s:;]++\s*+)++")
-    is_row = (pairs.fullmatch(line) and not re.search(r":\S*,\D", line) for line in lines)
-    return any(is_row) or not any(re.search(r"[,;|\t]", line) for line in lines)
+    # Several labels count too, so that such a file is refused for its real fault.
+    has_pairs = re.compile(rf"\s*+(?:[-+.,\d]++\s++)?+(?:(?:qid:\d++|{PAIR})\s*+)++").fullmatch
+    return any(map(has_pairs, lines)) or not any(re.search(r"[,;|\t]", line) for line in lines)
 
 
 def read_libsvm(lines: Iterable[str], request: Request) -> Data:

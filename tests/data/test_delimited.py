@@ -158,3 +158,14 @@ def test_a_later_table_must_have_the_features(write):
     layout = read_data(write(CLEAN)).layout
     with pytest.raises(DataError, match="no column 'kg'"):
         read_data(write("id,pet,y\n1,cat,no\n"), like=layout)
+
+
+def test_times_of_day_are_not_libsvm_pairs(write):
+    data = read_data(write("2024-01-01 12:30,1,2\n2024-01-02 13:30,2,3\n", "log.txt"))
+    assert data.labels.tolist() == [2, 3]
+
+
+def test_a_header_of_numbers_is_noted_and_takes_no_row_with_it(write):
+    data = read_data(write("0,1,2,3\n0,1,2,3\n5,6,7,8\n"))
+    assert data.labels.tolist() == [3, 8]
+    assert "taken as the header" in data.notes[0]
