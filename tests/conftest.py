@@ -3,6 +3,10 @@
 import pytest
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "large: too much work for the stand-in GPU, which skips it")
+
+
 @pytest.fixture(params=["cpu"])
 def device(request):
     return request.param
