@@ -18,6 +18,7 @@ def read_parquet(path: Path, request: Request) -> Data:
     try:
         with path.open("rb") as file:
             table = parquet.ParquetFile(file).read()
+        table.validate(full=True)  # or text that is not UTF-8 fails later, at its first use
         # Integers beside nulls stay integers: as floats, long identifiers would lose digits.
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except (pa.ArrowException, OSError, ValueError) as error:

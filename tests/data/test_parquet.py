@@ -22,3 +22,9 @@ def test_faults(write, tmp_path):
     pd.DataFrame({"x": [[1], [2, 3]], "y": [0, 1]}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(DataError, match="column 'x': holds lists"):
         read_data(tmp_path / "a.parquet")
+
+
+def test_damaged_text_is_refused(write):
+    whole = pd.DataFrame({"x": [1, 2], "y": ["cat", "dog"]}).to_parquet(compression=None)
+    with pytest.raises(DataError, match="cannot be read as Parquet"):
+        read_data(write(whole.replace(b"cat", b"c\xfft"), "a.parquet"))
