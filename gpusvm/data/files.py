@@ -31,6 +31,7 @@ def read_data(
     header: bool | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    labelled: bool = True,
 ) -> Data:
     """Read LIBSVM text, CSV, TSV, Parquet or ``.npz``; text may be ``.gz``, ``.bz2`` or ``.xz``.
 
@@ -53,6 +54,8 @@ def read_data(
         The decimal mark of columns that do not show theirs, as with "1,234".
     encoding : str
         The encoding of a text file.
+    labelled : bool
+        If false, a training file needs no labels, and a table has them only if `target` is given.
 
     Returns
     -------
@@ -74,7 +77,7 @@ def read_data(
     if decimal not in (None, ".", ","):
         raise DataError(f"the decimal mark is {decimal!r}; use '.' or ','")
     drop, keep, categorical = ([x] if isinstance(x, str) else x for x in (drop, keep, categorical))
-    request = Request(target, drop, keep, categorical, like, regression, header, decimal)
+    request = Request(target, drop, keep, categorical, like, regression, header, decimal, labelled)
     try:
         return _read(Path(path), request, encoding)
     except DataError as error:

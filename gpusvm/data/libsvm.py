@@ -39,7 +39,7 @@ def read_libsvm(lines: Iterable[str], request: Request) -> Data:
     """Read LIBSVM text."""
     refuse_table_options(request, request.target)
     notes: dict[str, None] = {}
-    rows = _rows(lines, request.like is None, notes)
+    rows = _rows(lines, request.labelled and request.like is None, notes)
     batches = [_convert(batch) for batch in iter(lambda: list(islice(rows, BATCH_LINES)), [])]
     if not batches:
         raise DataError("holds no rows")

@@ -37,7 +37,7 @@ def read_npz(path: Path, request: Request) -> Data:
     if name in arrays:
         labels = _labels(arrays[name], rows, request.regression, f"array {quote(name)}")
         return matrix_data(features, labels, request, [f"target: array {quote(name)}"], 1)
-    if request.target or not request.like:
+    if request.target or (request.labelled and not request.like):
         raise DataError(f"holds no labels; save them as {name or 'y'!r} beside the matrix")
     return matrix_data(features, None, request, [], 1)
 

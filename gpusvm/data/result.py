@@ -81,7 +81,7 @@ class Data:
     features : ndarray, csr_matrix or pandas.DataFrame
         A float64 matrix, or a table for `TableEncoder`.
     labels : ndarray or None
-        Integers, floats or text. None only in a file read ``like`` another.
+        Integers, floats or text. None only in a file read ``like`` another, or not ``labelled``.
     layout : Layout
         To pass as ``like`` when reading a file to predict.
     notes : tuple of str
@@ -111,11 +111,12 @@ class Data:
 class Request:
     """The options of `read_data`, as the readers receive them."""
 
-    target: str | None
-    drop: Sequence[str]
-    keep: Sequence[str]
-    categorical: Sequence[str]
-    like: Layout | None
-    regression: bool
-    header: bool | None
-    decimal: str | None
+    target: str | None = None
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    like: Layout | None = None
+    regression: bool = False
+    header: bool | None = None
+    decimal: str | None = None
+    labelled: bool = True

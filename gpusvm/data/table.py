@@ -60,6 +60,8 @@ def _find_target(columns: dict[str, Column], request: Request, notes: list[str])
         spare = [name for name in columns if name not in like.kinds]
         name = like.target and cells.find_name(like.target, spare)
         return columns[name] if name else None
+    if not request.labelled:
+        return None
     dropped = _named(columns, request.drop)
     for column in reversed(columns.values()):
         if column not in dropped:
