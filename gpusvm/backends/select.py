@@ -4,9 +4,9 @@ import importlib.util
 import logging
 import os
 import threading
-from types import ModuleType
 from typing import Any
 
+from gpusvm.backends import cuda
 from gpusvm.backends.base import Backend
 from gpusvm.backends.cpu import CpuBackend
 from gpusvm.host.resources import thread_count
@@ -23,15 +23,20 @@ _INSTALL = (
     "Install one CuPy, for the CUDA version that nvidia-smi shows: "
     "pip install 'gpusvm[cuda12]' or 'gpusvm[cuda13]'."
 )
+_ABSENT = f"CuPy is not installed. {_INSTALL}"
 _FORKED = "CUDA does not survive a fork: start workers with 'spawn', 'forkserver' or joblib."
+_FULL = "Free some of the card's memory (nvidia-smi shows who holds it), or name another card."
+_UNWRITABLE = "CuPy needs a folder to write to: set CUPY_CACHE_DIR to one."
 #: A phrase of CUDA's error, and its cure. Any other error comes from the installation.
 _CURES = {
     "InsufficientDriver": "Install or update NVIDIA's driver; in Docker, pass --gpus all.",
     "NoDevice": "Check that nvidia-smi lists a card and that CUDA_VISIBLE_DEVICES allows it.",
     "InitializationError": _FORKED,
     "Unavailable": "Another process has the card to itself: wait, or name another card.",
-    "memory": "Free some of the card's memory (nvidia-smi shows who holds it), or name another.",
-    "Errno": "CuPy needs a folder to write to: set CUPY_CACHE_DIR to one.",
+    "out of memory": _FULL,
+    "OutOfMemory": _FULL,
+    "Permission denied": _UNWRITABLE,
+    "Read-only file system": _UNWRITABLE,
 }
 
 
@@ -43,37 +48,31 @@ class _Cards:
     """What this process has found out about its GPUs. Each is probed once."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = threading.Lock()
         self.probed: dict[int, Backend | str] = {}
-        self.started = self.forked = False
+        self.found: int | str | None = None
+        self.forked = False
         self.explained: set[str] = set()
 
     def after_fork(self) -> None:
-        self.lock, self.forked = threading.RLock(), self.started
+        self.lock, self.forked = threading.Lock(), isinstance(self.found, int)
 
-    def cuda(self) -> ModuleType:
-        """The CUDA backend's package, once CuPy is seen to have a card."""
+    def count(self) -> int:
+        """The number of cards. Raises rather than return 0."""
         if self.forked:
             raise UnusableGpuError(f"This process was forked after CUDA had started. {_FORKED}")
-        if not _cupy_installed():
-            raise UnusableGpuError(f"CuPy is not installed. {_INSTALL}")
         with self.lock:
-            if not isinstance(failure := self.probed.get(-1), str):
-                try:
-                    cuda = importlib.import_module("gpusvm.backends.cuda")
-                    if not cuda.card_count():
-                        raise RuntimeError("cudaErrorNoDevice: there is no card")
-                    self.started = True
-                    return cuda
-                except Exception as error:
-                    failure = self.probed[-1] = _explain("CuPy cannot start", error)
-        raise UnusableGpuError(failure)
+            if self.found is None:
+                self.found = _count_cards()
+        if isinstance(self.found, str):
+            raise UnusableGpuError(self.found)
+        return self.found
 
     def open(self, number: int | None) -> Backend:
         """The backend of a card, by default CuPy's current one."""
-        cuda = self.cuda()
+        count = self.count()
         number = cuda.current_card() if number is None else number
-        if number >= (count := cuda.card_count()):
+        if number >= count:
             names = ", ".join(f"'cuda:{each}'" for each in range(count))
             raise UnusableGpuError(f"There is no card number {number}. Choose from {names}.")
         with self.lock:
@@ -82,7 +81,7 @@ class _Cards:
                     self.probed[number] = cuda.working_backend(number)
                 except Exception as error:
                     failure = _explain(f"cuda:{number} failed a trial computation", error)
-                    if _cure(error) in (_CURES["memory"], _CURES["Unavailable"]):
+                    if _cure(error) in (_FULL, _CURES["Unavailable"]):
                         raise UnusableGpuError(failure) from None  # It may pass: try again later.
                     self.probed[number] = failure
         found = self.probed[number]
@@ -96,8 +95,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _cards.after_fork())
 
 
-def _cupy_installed() -> bool:
-    return importlib.util.find_spec("cupy") is not None
+def _count_cards() -> int | str:
+    """How many cards CuPy sees, or why it sees none."""
+    if importlib.util.find_spec("cupy") is None:
+        return _ABSENT
+    try:
+        return cuda.card_count() or f"CuPy sees no card. {_CURES['NoDevice']}"
+    except Exception as error:
+        return _explain("CuPy cannot start", error)
 
 
 def _cure(error: Exception) -> str:
@@ -123,7 +128,7 @@ def choose_backend(device: str, cpu_nanoseconds: float, insist: bool = True) -> 
         reason = str(error)
     if insist and not automatic:
         raise UnusableGpuError(f"device={device!r} cannot be used. {reason} Or use device='cpu'.")
-    if reason not in _cards.explained and (not automatic or _cupy_installed()):
+    if reason not in _cards.explained and not (automatic and reason == _ABSENT):
         _cards.explained.add(reason)
         logger.warning("gpusvm is running on the CPU. %s", reason)
     return CPU
@@ -132,7 +137,8 @@ def choose_backend(device: str, cpu_nanoseconds: float, insist: bool = True) -> 
 def backend_holding(array: Any) -> Backend:
     """The backend of the GPU on which `array` lies, once all work queued there has ended."""
     try:
-        return _cards.open(_cards.cuda().settled_card(array))
+        _cards.count()
+        return _cards.open(cuda.settled_card(array))
     except UnusableGpuError as error:
         raise UnusableGpuError(
             f"An input lies on a GPU that cannot be used. {error} Or move the input to the host."
@@ -143,7 +149,7 @@ def _survey() -> list[Backend | str]:
     """Each card's backend or fault; or the one reason why there is no card."""
     found: list[Backend | str] = []
     try:
-        count = _cards.cuda().card_count()
+        count = _cards.count()
     except UnusableGpuError as error:
         return [str(error)]
     for number in range(count):

@@ -1,0 +1,187 @@
+"""What every backend promises, checked against naive float64."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from gpusvm.backends.rows import Rows
+from gpusvm.backends.select import choose_backend
+from gpusvm.formula import DOT, lower
+from tests.backends.formulas import EVERYTHING, FORMULAS
+
+#: Widths and densities that lead the CUDA backend along each of its ways through the features.
+LAYOUTS = {"dense": (37, None), "sparse": (37, 0.3), "wide": (4100, 0.004)}
+PRECISION = {np.float32: 2e-5, np.float64: 1e-13}
+COUNT = 150
+EMPTY = np.empty(0, np.int64)
+
+
+@pytest.fixture
+def backend(device):
+    backend = choose_backend(device, 0)
+    with backend.active():
+        yield backend
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+class Case:
+    """Two sets of rows on a backend, and a formula's true values between them."""
+
+    def __init__(self, backend, name, layout, dtype, direct=True, same=False):
+        rng, (width, density) = np.random.default_rng(1), LAYOUTS[layout]
+        self.backend, self.dtype, self.precision = backend, dtype, PRECISION[dtype]
+        X = rng.normal(size=(2 * COUNT, width)).astype(np.float32).astype(float) / 4
+        if density:
+            X *= rng.random(X.shape) < density
+            X[::3, [0, -1]], X[::17] = 0.5, 0  # The first and last feature; empty rows.
+        factors = rng.uniform(0.5, 2, (2, 2 * COUNT))
+        parts = [np.s_[:COUNT], np.s_[:COUNT] if same else np.s_[COUNT:]]
+        self.left, self.right = (
+            Rows(backend, sparse.csr_array(X[at]) if density else X[at], factors[:, at].copy())
+            for at in parts
+        )
+        formula, truth = FORMULAS[name]
+        self.program, (x, z) = lower(formula, direct), (X[at] for at in parts)
+        scales = np.outer(factors[1, parts[0]], factors[1, parts[1]])
+        self.truth = truth(x @ z.T, cdist(x, z, "sqeuclidean"), cdist(x, z, "cityblock"), scales)
+
+    def sides(self, rows, columns):
+        to_device, dtype = self.backend.to_device, self.dtype
+        return (
+            self.left.points(dtype),
+            to_device(rows),
+            self.right.points(dtype),
+            to_device(columns),
+        )
+
+    def block(self, rows, columns):
+        out = self.backend.xp.empty((rows.size, columns.size), self.dtype)
+        self.backend.block(self.program, *self.sides(rows, columns), out)
+        return self.backend.to_host(out)
+
+    def times(self, rows, columns, weights, edges):
+        weights, sides = self.backend.to_device(weights), self.sides(rows, columns)
+        return self.backend.to_host(
+            self.backend.times(self.program, *sides, weights, np.array(edges))
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "dtype", "direct"),
+    [
+        *((name, "dense", np.float32, True) for name in FORMULAS),
+        *((EVERYTHING, layout, np.float64, True) for layout in LAYOUTS),
+        *(("rbf", layout, np.float32, False) for layout in LAYOUTS),
+        ("rbf", "wide", np.float64, False),
+    ],
+)
+def test_values_are_right_symmetric_and_the_same_in_every_call(
+    backend, rng, name, layout, dtype, direct
+):
+    case, everyone = Case(backend, name, layout, dtype, direct), np.arange(COUNT)
+    rows, columns = rng.integers(COUNT, size=131), rng.integers(COUNT, size=70)
+    values = case.block(rows, columns)
+    truth = case.truth[np.ix_(rows, columns)]
+    np.testing.assert_allclose(values, truth, rtol=case.precision, atol=case.precision)
+    if backend.name == "cpu" and name == EVERYTHING and layout != "dense":
+        pytest.xfail("The CPU's sparse differences depend on which side is packed, by a rounding.")
+    np.testing.assert_array_equal(case.block(rows[5:8], columns[::-1].copy()), values[5:8, ::-1])
+    np.testing.assert_array_equal(case.times(rows, columns, np.eye(70), [0, 70])[:, 0], values)
+    square = Case(backend, name, layout, dtype, direct, same=True).block(everyone, everyone)
+    np.testing.assert_array_equal(square, square.T)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("count", "edges"),
+    [(1, [0, 700]), (1100, [0, 129]), (130, [0, 0, 1, 65, 65, 300]), (3, [2, 200, 330])],
+)
+def test_sums_are_float64_by_segment_and_repeatable(backend, rng, layout, count, edges):
+    case = Case(backend, "rbf", layout, np.float32, direct=False)
+    rows, columns = rng.integers(COUNT, size=count), rng.integers(COUNT, size=edges[-1])
+    weights, values = rng.normal(size=(3, columns.size)), case.block(rows, columns).astype(float)
+    spans = map(slice, edges, edges[1:])
+    expected = np.stack([values[:, span] @ weights[:, span].T for span in spans], axis=1)
+    sums = case.times(rows, columns, weights, edges)
+    np.testing.assert_allclose(sums, expected, rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(sums, case.times(rows, columns, weights, edges))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_nothing_in_gives_nothing_or_zeros_out(backend, layout):
+    case, some = Case(backend, "rbf", layout, np.float64, direct=False), np.arange(3)
+    assert case.block(EMPTY, some).shape == (0, 3)
+    assert case.block(some, EMPTY).shape == (3, 0)
+    assert case.times(EMPTY, some, np.ones((1, 3)), [0, 3]).shape == (0, 1, 1)
+    assert case.times(some, EMPTY, np.ones((1, 0)), [0]).shape == (3, 0, 1)
+    assert case.times(some, EMPTY, np.ones((1, 0)), [0, 0]).tolist() == [[[0]]] * 3
+    linear = backend.linear_times(*case.sides(some, EMPTY), backend.to_device(np.ones(0)))
+    assert backend.to_host(linear).tolist() == [0, 0, 0]
+    assert backend.linear_times(*case.sides(EMPTY, some), backend.xp.ones(3)).shape == (0,)
+
+
+def test_sparse_rows_without_any_entry(backend):
+    points = Rows(backend, sparse.csr_array((2, 50)), np.empty((0, 2))).points(np.float64)
+    rows, out = backend.to_device(np.arange(2)), backend.xp.empty((2, 2))
+    backend.block(lower(DOT, True), points, rows, points, rows, out)
+    assert not backend.to_host(out).any()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("count", [1, 400])
+def test_linear_times(backend, rng, layout, count):
+    case = Case(backend, "linear", layout, np.float64)
+    rows, columns = rng.integers(COUNT, size=99), rng.integers(COUNT, size=count)
+    weights = rng.normal(size=count)
+    out = backend.linear_times(*case.sides(rows, columns), backend.to_device(weights))
+    expected = case.truth[np.ix_(rows, columns)] @ weights
+    np.testing.assert_allclose(backend.to_host(out), expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pick_and_add_rows(backend, rng, dtype):
+    matrix, to_device = rng.normal(size=(40, 700)).astype(dtype), backend.to_device
+    slots, positions = rng.integers(40, size=21), np.flatnonzero(rng.random(700) < 0.6)
+    stored, weights = to_device(matrix), rng.normal(size=21)
+    picked = backend.to_host(backend.pick(stored, to_device(slots), to_device(positions)))
+    np.testing.assert_array_equal(picked, matrix[slots][:, positions], strict=True)
+    assert backend.pick(stored, to_device(slots), to_device(EMPTY)).shape == (21, 0)
+
+    def add(*parts):
+        out, at = backend.xp.ones(positions.size), to_device(positions)
+        for part in parts:
+            backend.add_rows(stored, to_device(slots[part]), to_device(weights[part]), at, out)
+        return backend.to_host(out)
+
+    np.testing.assert_allclose(add(np.s_[:]), 1 + weights @ picked, rtol=0, atol=1e-13)
+    np.testing.assert_array_equal(add(np.s_[:]), add(np.s_[:7], np.s_[7:7], np.s_[7:]))
+
+
+def test_smallest(backend, rng):
+    values = np.where(rng.random(500) < 0.5, np.inf, rng.normal(size=500))
+    positions = backend.to_host(backend.smallest(backend.to_device(values), 30))
+    assert sorted(positions) == sorted(values.argsort()[:30])
+
+
+@pytest.mark.parametrize("given", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("centred", [False, True])
+def test_dense_rows_subtract_before_rounding(backend, rng, given, dtype, centred):
+    X = (1e4 + rng.normal(size=(70, 11))).astype(given)
+    centre = X.mean(axis=0, dtype=float) if centred else None
+    expected = (X - centre if centred else X).astype(dtype)
+    for source in (X, backend.to_device(X)):
+        values, norms = backend.dense_rows(source, dtype, centre)
+        np.testing.assert_array_equal(backend.to_host(values), expected, strict=True)
+        np.testing.assert_allclose(norms, np.square(expected, dtype=float).sum(axis=1), 1e-14)
+    assert backend.dense_rows(X[:0], dtype, centre)[1].shape == (0,)
+
+
+def test_results_on_the_host_stay_as_they_were(backend):
+    blocks = [backend.to_host(backend.xp.full((200, 200), float(k))) for k in range(3)]
+    assert [np.unique(block).tolist() for block in blocks] == [[0], [1], [2]]
