@@ -1,5 +1,6 @@
 """Users' arrays, from wherever they live, as the matrices that backends take."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ def on_gpu(array: Any) -> bool:
         return False
     # PyTorch raises from its __cuda_array_interface__ for a tensor that requires a gradient.
     return getattr(array, "is_cuda", False) is True or hasattr(array, "__cuda_array_interface__")
+
+
+def beside(array: Any) -> AbstractContextManager[None]:
+    """Within this, operations run where `array` lies, which need not be the current card."""
+    return backend_holding(array).active() if on_gpu(array) else nullcontext()
 
 
 def host_array(array: Any) -> Any:
@@ -74,7 +80,7 @@ def _device_matrix(X: Any) -> Matrix:
 def check_finite(X: Matrix, first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the first."""
     values = X.data if sparse.issparse(X) else X
-    with np.errstate(over="ignore", invalid="ignore"):
+    with beside(values), np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(float(values.sum())):
             return
     values = host_array(values).reshape(-1)

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from gpusvm.backends.base import Backend
-from gpusvm.backends.inputs import host_array
+from gpusvm.backends.inputs import beside, host_array
 from gpusvm.estimators import checks, interop
 from gpusvm.estimators.checkpoint import Checkpoint
 from gpusvm.estimators.expansion import Expansion
@@ -165,7 +165,8 @@ class BaseSVM(BaseEstimator, ABC):
         layout = assemble(job, machines)
         X, kernel = job.data.X, job.kernel
         if job.data.has_features:
-            vectors = host_array(X[layout.support]).astype(float, copy=False)
+            with beside(X):
+                vectors = host_array(X[layout.support]).astype(float, copy=False)
         else:
             vectors = (
                 take_rows(host_array(X), layout.support) if callable(kernel) else layout.support

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import sparse
 
-from gpusvm.backends.inputs import host_array
+from gpusvm.backends.inputs import beside, host_array
 from gpusvm.backends.rows import Matrix
 
 #: Entries whose deviations are held at once.
@@ -23,8 +23,8 @@ class DataScale:
     def variance(self) -> float:
         """The variance of all entries taken together, as scikit-learn's "scale" has it."""
         # Measured from an entry first, so that constant data has a variance of exactly zero.
-        origin = float(self.X[int(self.weights.argmax()), 0])
-        with np.errstate(over="ignore", invalid="ignore"):
+        with beside(self.X), np.errstate(over="ignore", invalid="ignore"):
+            origin = float(self.X[int(self.weights.argmax()), 0])
             return self._moment(origin + self._moment(origin, 1), 2)
 
     def _moment(self, origin: float, power: int) -> float:
