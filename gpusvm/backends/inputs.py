@@ -32,7 +32,8 @@ def host_array(array: Any) -> Any:
         return array
     backend = backend_holding(array)
     with backend.active():
-        return backend.to_host(backend.to_device(array))
+        # A model may keep the result, so it must not stay in pinned memory.
+        return np.require(backend.to_host(backend.to_device(array)), requirements="O")
 
 
 def as_matrix(X: Any, on_host: bool = False) -> Matrix:
