@@ -84,7 +84,7 @@ class CallableGram(_GivenGram):
 
     def __init__(self, backend: Backend, function: Callable[..., Any], X: Any, Z: Any) -> None:
         super().__init__(backend, (count_rows(X), count_rows(Z)))
-        self.function, self.X, self.Z = function, X, Z
+        self.function, self.X, self.Z = function, host_array(X), host_array(Z)
         self._lock = threading.Lock()  # The function need not be safe for threads.
 
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:

@@ -95,7 +95,7 @@ def row_factors(functions: list[RowFunction], X: Matrix) -> np.ndarray:
     """Each function's value at each row of X, as a (functions, rows) array."""
     factors = np.empty((len(functions), X.shape[0]))
     for factor, function in zip(factors, functions, strict=True):
-        values = np.asarray(host_array(function(X)), float).ravel()
+        values = np.asarray(host_array(function(host_array(X))), float).ravel()
         if values.shape != factor.shape or not np.isfinite(values).all():
             raise ValueError(
                 f"Rescaled's function must return one finite number for each of the {factor.size} "
