@@ -15,8 +15,9 @@ def accurate_sums(
     weights: np.ndarray,
     edges: np.ndarray,
     tolerance: float,
+    rung: int = 0,
 ) -> np.ndarray:
-    """`gram.sums` on the host, each within `tolerance` of its float64 value."""
+    """`gram.sums` on the host, each within `tolerance` of its float64 value, from `rung` up."""
 
     def compute(rows: np.ndarray, rung: int) -> np.ndarray:
         if len(weights) == edges.size - 1 == 1:  # A single product can use stored values.
@@ -25,18 +26,16 @@ def accurate_sums(
             sums = gram.sums(gram.select(rows), columns, weights, edges, rung)
         return gram.backend.to_host(sums)
 
-    def from_rung(rows: np.ndarray, rung: int) -> np.ndarray:
-        if rung == gram.rungs - 1:
-            return compute(rows, rung)
-        left, right = gram.rounding(rung)
-        left, sure = left.take(rows), np.ones(rows.size, bool)
-        for start, stop in itertools.pairwise(edges):
-            estimate = noise(left, right.take(columns[start:stop]), weights[:, start:stop])
-            sure &= estimate <= tolerance
-        if sure.all():
-            return compute(rows, rung)
-        out = np.empty((rows.size, edges.size - 1, len(weights)))
-        out[sure], out[~sure] = compute(rows[sure], rung), from_rung(rows[~sure], rung + 1)
-        return out
-
-    return from_rung(rows, 0)
+    if rung == gram.rungs - 1:
+        return compute(rows, rung)
+    left, right = gram.rounding(rung)
+    left, sure = left.take(rows), np.ones(rows.size, bool)
+    for start, stop in itertools.pairwise(edges):
+        estimate = noise(left, right.take(columns[start:stop]), weights[:, start:stop])
+        sure &= estimate <= tolerance
+    if sure.all():
+        return compute(rows, rung)
+    out = np.empty((rows.size, edges.size - 1, len(weights)))
+    out[sure] = compute(rows[sure], rung)
+    out[~sure] = accurate_sums(gram, rows[~sure], columns, weights, edges, tolerance, rung + 1)
+    return out
