@@ -89,7 +89,7 @@ class Expansion:
                 else:
                     backend, single = self._plan(X, device, precision)
                     with backend.active():
-                        scores = self._sum(self._gram(backend, chunk, start, single), tolerance)
+                        scores = self.sums(*self._gram(backend, chunk, start, single), tolerance)
                     backend.release()
             if not np.isfinite(scores).all():
                 raise ValueError(
@@ -138,16 +138,16 @@ class Expansion:
 
     def _gram(
         self, backend: Backend, X: Any, start: int, single: bool
-    ) -> tuple[Gram, int, np.ndarray]:
+    ) -> tuple[Gram, np.ndarray, np.ndarray]:
         """K[X, support vectors], the rows of X, and the support vectors' columns."""
-        count, columns = count_rows(X), np.arange(self.coef.shape[1])
+        rows, columns = np.arange(count_rows(X)), np.arange(self.coef.shape[1])
         if backend is CPU or sparse.issparse(self.support):
             X = host_array(X)
         if isinstance(self.kernel, str):
             check_finite(X, start)
-            return PrecomputedGram(backend, X), count, self.support.astype(np.int64)
+            return PrecomputedGram(backend, X), rows, self.support.astype(np.int64)
         if not isinstance(self.kernel, Kernel):
-            return CallableGram(backend, self.kernel, X, self.support), count, columns
+            return CallableGram(backend, self.kernel, X, self.support), rows, columns
 
         functions: list[RowFunction] = []
         formula = self.kernel.formula(functions)
@@ -166,17 +166,15 @@ class Expansion:
         keep = backend is CPU and narrowed is support
         right = self._once((compressed, single), right_rows) if keep else right_rows()
         left = Rows(backend, layout, row_factors(functions, X), right.centre)
-        return ComputedGram(formula, left, right, single), count, columns
+        return ComputedGram(formula, left, right, single), rows, columns
 
-    def _sum(self, matrix: tuple[Gram, int, np.ndarray], tolerance: float) -> np.ndarray:
-        gram, count, columns = matrix
+    def sums(
+        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float
+    ) -> np.ndarray:
+        """The scores of `rows` of any Gram matrix that has the support vectors as `columns`."""
         if len(self.coef) == 1:
-            return accurate_sums(gram, np.arange(count), columns, self.coef, self.edges, tolerance)[
-                :, 0
-            ]
+            return accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance)[:, 0]
         # A pair's score adds two sums, whose roundings are independent.
-        sums = accurate_sums(
-            gram, np.arange(count), columns, self.coef, self.edges, tolerance / 2**0.5
-        )
+        sums = accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance / 2**0.5)
         first, second = class_pairs(self.edges.size - 1)
         return sums[:, first, second - 1] + sums[:, second, first]
