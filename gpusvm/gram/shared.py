@@ -1,0 +1,124 @@
+"""Gram matrices for many fits over the same rows: distances are computed once for every γ."""
+
+import copy
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from gpusvm.backends.base import Array
+from gpusvm.formula import Op
+from gpusvm.gram import plan
+from gpusvm.gram.base import Gram, Selection
+from gpusvm.gram.computed import ComputedGram
+from gpusvm.gram.rounding import Rounding
+from gpusvm.gram.stored import FullGram, fill_symmetric
+from gpusvm.host.pool import spread
+from gpusvm.host.resources import serial_blas
+
+#: Values that are mapped or summed at once on the host, where they stay in the cache, and on a
+#: GPU, where they must repay a launch.
+HOST_STRIP, DEVICE_STRIP = 2**17, 2**24
+#: Smaller values count for nothing, and their products would be denormal, which is slow.
+LOWEST_EXPONENT = -60 * math.log(2)
+#: What an array library's product and exponential add to a row's rounding, in units. They are
+#: less exact than the backends' own: NumPy's float32 `exp` may be 2.5 units off.
+LIBRARY_ROUNDING = 0.5
+
+
+class SharedValues:
+    """Holds one Gram matrix after another over the rows of `bands`, and keeps their distances."""
+
+    def __init__(self, bands: list[np.ndarray]) -> None:
+        self.bands, self.members = bands, np.concatenate(bands)
+        self.position_of = self.members.argsort()
+        #: Stands for the problems to come, which between them use every value many times.
+        self.sizes = [self.members.size] * plan.MUCH_REUSE
+        self._measured: tuple[Any, Array] | None = None
+
+    def hold(self, source: Gram, kernel_matrix: str, cache_size: float | None) -> Gram:
+        """As `plan.hold`. Beyond the budget, values are cached or recomputed in blocks."""
+        if kernel_matrix != "blocked" and isinstance(source, ComputedGram):
+            try:
+                if (distances := self._distances(source, cache_size)) is not None:
+                    return _SummingGram(source, self.members, _mapped(source, distances))
+            except MemoryError:
+                plan.logger.info("The distances did not fit; computing each kernel on its own.")
+        self._measured = None
+        gram = plan.hold(source, self.bands, self.sizes, kernel_matrix, cache_size)
+        return _SummingGram(source, self.members, gram.matrix) if type(gram) is FullGram else gram
+
+    def bytes_for(self, gram: Gram) -> int:
+        """The most that a matrix from `hold` stores, with the distances behind it."""
+        matrices = 0 if isinstance(gram, ComputedGram) else 1 if self._measured is None else 2
+        return matrices * self.members.size**2 * gram.itemsize
+
+    def _distances(self, source: ComputedGram, cache_size: float | None) -> Array | None:
+        """For a kernel exp(−γ·distance), if those are dear and there is room for both matrices."""
+        backend, formula = source.backend, source.formula
+        if formula.op != Op.EXP:
+            return None
+        key = formula.operands[0], source.ladder[0], backend.name, cache_size
+        if self._measured is None or self._measured[0] != key:
+            self._measured = None
+            dear = source.block_cost > plan.READS_PER_DEAR_VALUE * backend.read_cost
+            needed = 2 * self.members.size**2 * source.itemsize
+            if not dear or needed > plan.budget_bytes(backend, cache_size):
+                return None
+            measure = copy.copy(source)  # The same rows on the same rung, without the last step.
+            measure.formula = formula.operands[0]
+            self._measured = key, fill_symmetric(measure, self.members)
+        return self._measured[1]
+
+
+def _strips(gram: Gram, rows: int, columns: int) -> list[slice]:
+    values = HOST_STRIP if gram.backend.name == "cpu" else DEVICE_STRIP
+    step = max(1, values // max(columns, 1))
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _mapped(source: ComputedGram, distances: Array) -> Array:
+    backend, xp = source.backend, source.backend.xp
+    matrix = xp.empty(distances.shape, distances.dtype)
+    backend.wait()
+
+    def fill(strip: slice) -> None:
+        with backend.active(), np.errstate(over="ignore", invalid="ignore"):
+            exponents = xp.maximum(distances[strip] * source.formula.scale, LOWEST_EXPONENT)
+            xp.exp(exponents, out=matrix[strip])
+            backend.wait()
+
+    spread(fill, _strips(source, *distances.shape))
+    return matrix
+
+
+class _SummingGram(FullGram):
+    """A full matrix that also scores rows for several class pairs from its stored values."""
+
+    def __init__(self, source: Gram, members: np.ndarray, matrix: Array) -> None:
+        super().__init__(source, members, matrix)
+        rows, unit = source.rounding(0)[0], np.finfo(self.dtype).epsneg
+        self._rounding = rows._replace(relative=rows.relative + LIBRARY_ROUNDING * float(unit))
+
+    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
+        return super().rounding(rung) if rung else (self._rounding, self._rounding)
+
+    def sums(
+        self,
+        rows: Selection,
+        columns: np.ndarray,
+        weights: np.ndarray,
+        edges: np.ndarray,
+        rung: int,
+    ) -> Array:
+        if rung or self.matrix is None:
+            return super().sums(rows, columns, weights, edges, rung)
+        out = self.backend.xp.zeros((rows.host.size, edges.size - 1, len(weights)))
+        factors = self.backend.to_device(weights.T)
+        with serial_blas():
+            for segment, (start, stop) in enumerate(itertools.pairwise(edges)):
+                for strip in _strips(self, rows.host.size, stop - start) if stop > start else []:
+                    values = self.block(rows.host[strip], columns[start:stop], 0)
+                    out[strip, segment] = values.astype(np.float64) @ factors[start:stop]
+        return out

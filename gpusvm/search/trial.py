@@ -1,0 +1,125 @@
+"""What every fit of a search is tried on, and how a fitted model is judged."""
+
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
+from sklearn.model_selection._validation import _score
+from sklearn.utils.metaestimators import _safe_split
+from sklearn.utils.validation import _check_method_params
+
+from gpusvm.host.pool import stop_if_abandoned
+from gpusvm.search.wrappers import SVMS, innermost
+
+
+class Outcome(NamedTuple):
+    """Of one candidate on one fold."""
+
+    candidate: int
+    fold: int
+    #: Scores, times and any error, under the names that scikit-learn's searches use.
+    record: dict[str, Any]
+    #: The decision values or predictions of the fold's test rows.
+    held_out: np.ndarray | None = None
+
+
+@dataclass
+class Trial:
+    """The data, folds and scorers, which are the same for every candidate."""
+
+    X: Any
+    y: Any
+    splits: list[tuple[np.ndarray, np.ndarray]]
+    classifying: bool
+    fit_params: dict[str, Any]
+    scorer: Any
+    score_params: dict[str, Any]
+    error_score: float | str
+    return_train_score: bool
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        """Each row's class, if there are classes."""
+        single = self.classifying and np.shape(self.y)[1:] in ((), (1,)) and self.y is not None
+        return np.ravel(self.y) if single else None
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.empty(0) if self.labels is None else np.unique(self.labels)
+
+    @cached_property
+    def needs_probabilities(self) -> bool:
+        """False only if every scorer is known to do without them."""
+        return any(map(_may_use_probabilities, self._scorers().values()))
+
+    def _scorers(self) -> dict[Any, Any]:
+        several = isinstance(self.scorer, _MultimetricScorer)
+        return self.scorer._scorers if several else {None: self.scorer}
+
+    def training_part(self, model: Any, fold: int) -> tuple[Any, Any, dict[str, Any]]:
+        """A fold's X, y and fit parameters."""
+        train = self.splits[fold][0]
+        X, y = _safe_split(model, self.X, self.y, train)
+        return X, y, _check_method_params(self.X, self.fit_params, train)
+
+    def test_rows(self, model: Any, fold: int) -> Any:
+        """A new copy each time, because a transformer or scorer may work in place."""
+        train, test = self.splits[fold]
+        return _safe_split(model, self.X, None, test, train)[0]
+
+    def judge(self, model: Any, candidate: int, fold: int, fit_time: float) -> Outcome:
+        """Score a fitted model."""
+        (train, test), began = self.splits[fold], time.perf_counter()
+        record = {"fit_error": None, "fit_time": fit_time}
+        record["test_scores"] = self._score(model, test, train)
+        record["score_time"] = time.perf_counter() - began
+        if self.return_train_score:
+            record["train_scores"] = self._score(model, train, train)
+        final = innermost(model)[1]
+        record["unfinished"] = type(final) in SVMS and bool(final.fit_status_)
+        held_out = None
+        with suppress(Exception):  # A scorer need not predict, and has its own say if it must.
+            held_out = self._held_out(model, fold)
+        return Outcome(candidate, fold, record, held_out)
+
+    def failure(self, error: Exception, candidate: int, fold: int, fit_time: float) -> Outcome:
+        """The outcome of a fit that raised `error`."""
+        stop_if_abandoned()
+        if self.error_score == "raise":
+            raise error
+        scores: Any = dict.fromkeys(self._scorers(), self.error_score)
+        scores = scores.get(None, scores)
+        record = {"fit_time": fit_time, "score_time": 0.0, "test_scores": scores}
+        record |= {"fit_error": "".join(traceback.format_exception(error)), "unfinished": False}
+        if self.return_train_score:
+            record["train_scores"] = scores
+        return Outcome(candidate, fold, record)
+
+    def _score(self, model: Any, rows: np.ndarray, train: np.ndarray) -> Any:
+        X, y = _safe_split(model, self.X, self.y, rows, train)
+        params = _check_method_params(self.X, self.score_params, rows)
+        return _score(model, X, y, self.scorer, params, self.error_score)
+
+    def _held_out(self, model: Any, fold: int) -> np.ndarray | None:
+        method = model.predict if is_regressor(model) else model.decision_function
+        values = np.asarray(method(self.test_rows(model, fold)), float)
+        if not is_classifier(model) or len(model.classes_) >= self.classes.size:
+            return values
+        # The fold lacks a class. Only a column for each class can be lined up with other folds'.
+        if values.ndim == 1 or getattr(innermost(model)[1], "decision_function_shape", 0) == "ovo":
+            return None
+        aligned = np.full((len(values), self.classes.size), np.nan)
+        aligned[:, self.classes.searchsorted(model.classes_)] = values
+        return aligned
+
+
+def _may_use_probabilities(scorer: Any) -> bool:
+    if type(scorer) is _Scorer:  # Of several methods it takes the first that the model has.
+        return np.atleast_1d(scorer._response_method)[0] not in ("predict", "decision_function")
+    return type(scorer) is not _PassthroughScorer

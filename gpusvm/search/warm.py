@@ -1,0 +1,105 @@
+"""Fitting along a chain: each SVM starts from the last one's solution, on a shared Gram matrix."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.estimators.expansion import Expansion
+from gpusvm.estimators.parameters import check_parameters
+from gpusvm.estimators.training import Source
+from gpusvm.estimators.warm_start import rescaling
+from gpusvm.formula import Formula, Op
+from gpusvm.kernels import Linear
+from gpusvm.search.view import View
+from gpusvm.search.wrappers import with_final
+from gpusvm.solver import Problem, Solution, solve
+from gpusvm.solver.start import restarted
+
+
+class WarmFitter:
+    """Fits copies of `svm` to one fold of a view, with one value of a parameter after another."""
+
+    def __init__(self, view: View, fold: int, svm: Any, along: str | None) -> None:
+        check_parameters(svm)
+        self.view, self.fold, self.along, self.svm = view, view.fold(fold), along, svm
+        vars(svm).update(view.columns)
+        self.job = svm._prepare(view.data, self.fold.y, self.fold.weights)
+        # Where a fit is cut short, or has several optima, its start would show in its answer.
+        limited = svm.max_iter != -1 or svm.max_time is not None
+        self._warm = not limited and _is_convex(self.job.kernel.formula([]))
+        self._last: tuple[float, list[Problem], list[Solution]] | None = None
+
+    def fit(self, source: Source, candidate: Any) -> Any:
+        """The wrappers around an SVM fitted with `candidate`'s value of the chain's parameter."""
+        svm, job, fold = copy.copy(self.svm), self.job, self.fold
+        if self.along:
+            setattr(svm, self.along, getattr(candidate, self.along))
+            check_parameters(svm)
+        if self.along == "nu":  # Not every ν is feasible.
+            job = svm._prepare(job.data, fold.y, fold.weights)
+        if hasattr(svm, "random_state"):
+            svm.random_state = copy.deepcopy(svm.random_state)
+        settings, C = svm._settings(), float(getattr(svm, "C", 1))
+        with source.gram.backend.active():
+            formulations = svm._formulate(job, source.gram)
+            problems = starts = [formulation.problem for formulation in formulations]
+            if self._last:
+                growth = C / self._last[0]
+                starts = [
+                    _carried(*each, growth) for each in zip(problems, *self._last[1:], strict=True)
+                ]
+            solutions = solve(source.gram, starts, settings)
+            svm._adopt(job, source, formulations, solutions, settings)
+            if not isinstance(job.kernel, Linear):  # w·x is cheaper than any kernel values.
+                svm._expansion = self._with_test_scores(svm, source)
+        if self._warm:
+            self._last = C, problems, solutions
+        position = np.zeros(job.data.count, np.int32)
+        position[fold.train] = np.arange(fold.train.size)
+        svm.support_, svm.shape_fit_ = position[svm.support_], (fold.train.size, svm.n_features_in_)
+        return with_final(fold.wrappers, svm)
+
+    def _with_test_scores(self, svm: Any, source: Source) -> Expansion:
+        test, columns = self.fold.test, svm.support_.astype(np.int64)
+        order = self.view.values.position_of[test].argsort()  # Stored values are read in order.
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = svm._expansion.sums(source.gram, test[order], columns, svm._score_tolerance())
+        if not np.isfinite(sums).all():
+            return svm._expansion
+        return _Scored(svm._expansion, self.job.data.X[test], sums[order.argsort()])
+
+
+def _carried(problem: Problem, last: Problem, solution: Solution, growth: float) -> Problem:
+    """Start from a multiple of the last solution. Kβ scales with β, so its errors are known."""
+    factor = rescaling(problem, solution.coef, 1.0 if math.isnan(growth) else growth)
+    errors = factor * (solution.errors - last.linear) + problem.linear
+    return restarted(problem, factor * solution.coef, errors)
+
+
+def _is_convex(formula: Formula) -> bool:
+    """Whether the kernel is sure to be positive semi-definite."""
+    doubtful = formula.op == Op.TANH or (formula.op == Op.POWER and formula.shift < 0)
+    return not doubtful and all(map(_is_convex, formula.operands))
+
+
+class _Scored(Expansion):
+    """An expansion that already has the sums of some rows, and knows those rows by their values."""
+
+    def __init__(self, expansion: Expansion, rows: Any, sums: np.ndarray) -> None:
+        vars(self).update(vars(expansion))
+        self._rows, self._sums = rows, sums
+
+    def scores(self, X: Any, device: str, precision: str, tolerance: float) -> Iterator[np.ndarray]:
+        if _are_equal(X, self._rows):
+            return iter([self._sums])
+        return super().scores(X, device, precision, tolerance)
+
+
+def _are_equal(X: Any, rows: Any) -> bool:
+    if type(X) is not type(rows) or X.shape != rows.shape:
+        return False
+    return not (rows != X).nnz if sparse.issparse(X) else np.array_equal(X, rows)
