@@ -12,13 +12,25 @@ if TYPE_CHECKING:
     from gpusvm.data import TableEncoder
     from gpusvm.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
     from gpusvm.model_files import load, save
+    from gpusvm.search import SearchCV
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "TableEncoder", "load", "save"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "SearchCV",
+    "TableEncoder",
+    "load",
+    "save",
+]
 
 # Each name is imported at its first use, so that `gpusvm --help` does not wait for scikit-learn.
 _HOMES = dict.fromkeys(["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"], "estimators")
 _HOMES |= {"TableEncoder": "data", "load": "model_files", "save": "model_files"}
+_HOMES |= {"SearchCV": "search"}
 _MODULES = ("kernels", "plot")
 
 
