@@ -5,10 +5,13 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from gpusvm.backends.base import Points
 from gpusvm.backends.rows import Rows
 from gpusvm.backends.select import choose_backend
 from gpusvm.formula import DOT, lower
+from gpusvm.host.jit import read_only
 from tests.backends.formulas import EVERYTHING, FORMULAS
+from tests.standin.cupy import machine
 
 #: Widths and densities that lead the CUDA backend along each of its ways through the features.
 LAYOUTS = {"dense": (37, None), "sparse": (37, 0.3), "wide": (4100, 0.004)}
@@ -185,3 +188,22 @@ def test_dense_rows_subtract_before_rounding(backend, rng, given, dtype, centred
 def test_results_on_the_host_stay_as_they_were(backend):
     blocks = [backend.to_host(backend.xp.full((200, 200), float(k))) for k in range(3)]
     assert [np.unique(block).tolist() for block in blocks] == [[0], [1], [2]]
+
+
+def test_offsets_beyond_32_bits(backend, monkeypatch):
+    monkeypatch.setattr(machine, "limit", 2**34)  # On the host, pages never touched take no room.
+    try:
+        matrix = backend.xp.zeros((2**15 + 1, 2**16), np.float32)
+    except MemoryError:
+        pytest.skip("no room for 8 GB")
+    matrix[-1, 5] = 3
+    last, fifth, out = backend.xp.full(1, 2**15), backend.xp.full(1, 5), backend.xp.zeros(1)
+    backend.add_rows(matrix, last, backend.xp.ones(1), fifth, out)
+    assert backend.to_host(out) == backend.to_host(backend.pick(matrix, last, fifth)) == 3
+
+    none, norms = backend.to_device(EMPTY), backend.xp.zeros(len(matrix), np.float32)
+    values, factors = read_only(matrix.reshape(-1)), backend.xp.empty((0, len(matrix)))
+    points = Points(values, read_only(none.astype("i4")), read_only(none), 2**16, norms, factors)
+    value = backend.xp.empty((1, 1), np.float32)
+    backend.block(lower(DOT, True), points, last, points, last, value)
+    assert backend.to_host(value) == 9

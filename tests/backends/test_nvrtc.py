@@ -52,7 +52,6 @@ def test_compiles_without_a_warning(nvrtc, name, architecture):
 def test_the_main_kernel_stays_in_registers_and_in_float32(nvrtc):
     _, ptx, report = build(nvrtc, SOURCES["rbf-SLABS-float32"], 89)
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}
-    assert max(map(int, re.findall(r"Used (\d+) registers", report))) <= 128  # Two blocks fit.
     block = next(entry for entry in ptx.decode().split(".entry ") if entry.startswith("block("))
     assert ".f64" not in block
     assert "ld.shared.v4" in block

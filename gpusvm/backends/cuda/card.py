@@ -22,6 +22,11 @@ PINNED_BYTES = range(2**16, 2**27 + 1)
 #: A thread waits once its queued launches hold this many arrays, so that dropped ones are freed.
 MOST_HELD = 1024
 
+_C_TYPES: dict[str, np.dtype] = {
+    "double": np.dtype("f8"),
+    "int": np.dtype("i4"),
+    "i64": np.dtype("i8"),
+}
 _POINTERS = ("values", "indices", "starts", "norms", "factors", "chosen")
 _SIDE = np.dtype([(name, np.uint64) for name in (*_POINTERS, "count", "total", "width")])
 
@@ -129,12 +134,7 @@ class Card(Backend):
 
     def to_device(self, array: Any, dtype: Any = None) -> Array:
         if not self.lies_on_a_card(array):
-            # Not CuPy's asarray, which pins a copy of the whole array and keeps that memory.
-            array = np.ascontiguousarray(array, dtype)
-            out = self.xp.empty(array.shape, array.dtype)
-            if out.size:
-                out.set(array)
-            return out
+            return self.upload(np.ascontiguousarray(array, dtype))
         array = _as_cupy(array)
         if array.device.id != self.number:
             with array.device:  # CuPy would copy across without waiting for this rearrangement.
@@ -143,6 +143,13 @@ class Card(Backend):
             array = source.copy()
             self.wait()
         return self.xp.asarray(array, dtype, order="C")
+
+    def upload(self, array: np.ndarray) -> Array:
+        """Unlike CuPy's asarray, this does not pin a copy of the array and keep that memory."""
+        out = self.xp.empty(array.shape, array.dtype)
+        if out.size:
+            out.set(array)
+        return out
 
     def lies_on_a_card(self, array: Any) -> bool:
         if isinstance(array, np.ndarray | self.xp.ndarray):
@@ -192,8 +199,8 @@ class Card(Backend):
         """Where an array of the parameter's type starts; 0 for None or an empty one."""
         if array is None or not array.size:
             return 0
-        types = {"real": source.real, "given": source.given, "double": "f8", "int": "i4"}
-        dtype = (types | {"i64": "i8"})[parameter.removeprefix("const ").removesuffix("*")]
+        types = {"real": source.real, "given": source.given} | _C_TYPES
+        dtype = types[parameter.removeprefix("const ").removesuffix("*")]
         if not (
             isinstance(array, self.xp.ndarray)
             and array.dtype == dtype
@@ -201,7 +208,7 @@ class Card(Backend):
             and array.data.device_id == self.number
         ):
             raise TypeError(
-                f"A kernel's {parameter} must be a C-contiguous {np.dtype(dtype)} array on "
+                f"A kernel's {parameter} must be a C-contiguous {dtype} array on "
                 f"{self.name}; got a {type(array).__module__} array of {array.dtype} with shape "
                 f"{array.shape} and strides {array.strides}. Pass it through `to_device`."
             )

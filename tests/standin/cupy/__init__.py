@@ -23,6 +23,7 @@ _FUNCTIONS = """
 """
 globals().update({name: _on_device(getattr(_np, name)) for name in _FUNCTIONS.split()})
 einsum = _on_device(_np.einsum, product=True)
+matmul = _on_device(_np.matmul)  # The benchmark times float32 products with it.
 get_default_memory_pool = cuda.MemoryPool
 get_default_pinned_memory_pool = cuda.PinnedMemoryPool
 
