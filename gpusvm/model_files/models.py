@@ -124,7 +124,7 @@ def with_threshold(classifier: Any, **options: Any) -> Any:
 def _build_pipeline(records: list[Any]) -> Any:
     from sklearn.pipeline import Pipeline
 
-    steps = [(label, build(step) if step else "passthrough") for label, step in records]
+    steps: list[Any] = [(label, build(step) if step else "passthrough") for label, step in records]
     for step, following in pairwise(step for _, step in steps if step != "passthrough"):
         if hasattr(following, "feature_names_in_"):
             step.set_output(transform="pandas")

@@ -1,0 +1,119 @@
+"""Applying a saved model to the rows of a file."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.data import Data, DataError, Layout
+from gpusvm.model_files import Saved
+from gpusvm.model_files.svms import widened
+from gpusvm.workflow.examples import gram_columns, read
+from gpusvm.workflow.recipe import Reading, task_of
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a model says of some rows.
+
+    `scores` has a column for each class or, with a `positive` class, a number that grows with it.
+    """
+
+    task: str
+    values: np.ndarray
+    classes: np.ndarray | None = None
+    positive: Any = None
+    scores: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
+
+
+def from_scores(saved: Saved, scores: np.ndarray) -> Predictions:
+    """What the model predicts where its `decision_function` (a regressor's `predict`) is this."""
+    task, classes = task_of(type(saved.svm).__name__), getattr(saved.svm, "classes_", None)
+    if task == "regression":
+        return Predictions(task, scores.ravel())
+    if classes is None:
+        return Predictions(task, np.where(scores > 0, 1, -1), scores=scores)
+    if len(classes) > 2:
+        # A class's score is its votes, plus less than a third of a vote.
+        winners = (scores if saved.svm.break_ties else scores.round()).argmax(axis=1)
+        return Predictions(task, classes[winners], classes, scores=scores)
+    positive = classes.tolist()[1] if saved.positive is None else saved.positive
+    second, threshold = scores >= 0, getattr(saved.model, "threshold", "auto")
+    if threshold != "auto":
+        second = -scores < threshold if saved.model.pos_label == classes[0] else scores >= threshold
+    towards = 1 if positive == classes[1] else -1
+    return Predictions(task, classes[second.astype(int)], classes, positive, towards * scores)
+
+
+def read_like(path: Path, saved: Saved, reading: Reading, keep: Sequence[str] = ()) -> Data:
+    """Read a file as the model's training file was read."""
+    regression = task_of(type(saved.svm).__name__) == "regression"
+    if saved.svm.kernel == "precomputed":
+        like = Layout(first_index=int(path.suffix.lower() == ".npz"))
+        data = read(path, reading, like=like, keep=keep, regression=regression)
+        return replace(data, features=gram_columns(data.features, like, training=False))
+    like = saved.layout or _implied_layout(saved)
+    return read(path, reading, like=like, keep=keep, regression=regression)
+
+
+def _implied_layout(saved: Saved) -> Layout:
+    """What a model that was fitted in Python shows of its data."""
+    first, classes = saved.steps[0], getattr(saved.svm, "classes_", np.empty(0)).tolist()
+    names = getattr(first, "feature_names_in_", ())
+    if kinds := getattr(first, "kinds_", None) or dict.fromkeys(names, "number"):
+        return Layout(kinds, classes=[label for label in classes if isinstance(label, str)])
+    return Layout(n_features=first.n_features_in_)
+
+
+def predict(saved: Saved, features: Any, probabilities: bool = False) -> Predictions:
+    """Predict for a file's features, with probabilities if they are wanted and to be had."""
+    saved, features = _conform(saved, features)
+    model, svm = saved.model, saved.svm
+    if hasattr(svm, "decision_function_shape"):
+        svm.decision_function_shape = "ovr"
+    scores = getattr(model, "decision_function", model.predict)(features)
+    result = from_scores(saved, scores)
+    if getattr(model, "response_method", "decision_function") != "decision_function":
+        result = replace(result, values=model.predict(features))
+    if probabilities and hasattr(model, "predict_proba"):
+        result = replace(result, probabilities=model.predict_proba(features))
+    return result
+
+
+def _conform(saved: Saved, features: Any) -> tuple[Saved, Any]:
+    """Make a matrix and the model agree in width and storage, with LIBSVM's results."""
+    if hasattr(features, "columns"):
+        return saved, features
+    steps = saved.steps
+    width = steps[0].n_features_in_
+    if saved.svm.kernel_ == "precomputed":
+        # LIBSVM's format forgets the training rows after the last support vector.
+        exact = hasattr(saved.svm, "shape_fit_")
+        if features.shape[1] < width or (exact and features.shape[1] > width):
+            raise DataError(f"the rows have {features.shape[1]} kernel values, and need {width}")
+    elif features.shape[1] > width and len(steps) == 1:
+        # A feature that training never saw still adds to a row's distance from every vector.
+        wider = {id(saved.svm): widened(saved.svm, features.shape[1])}
+        return copy.deepcopy(saved, wider), features
+    if features.shape[1] > width:  # No scale is known for it, so svm-scale drops it too.
+        features = features[:, :width]
+    if sparse.issparse(features) and not steps[0].__sklearn_tags__().input_tags.sparse:
+        features = features.toarray()
+    return saved, features
+
+
+def unseen_categories(saved: Saved, features: Any) -> dict[str, dict[str, int]]:
+    """For each column, the rows of each category that training lacked."""
+    first = saved.steps[0]
+    return first.count_unseen(features) if hasattr(first, "count_unseen") else {}
+
+
+def likeliest(predictions: Predictions) -> Predictions:
+    """Each row's most probable class in place of the one that its scores give, as in LIBSVM."""
+    winners = np.argmax(np.asarray(predictions.probabilities), axis=1)
+    return replace(predictions, values=np.asarray(predictions.classes)[winners])

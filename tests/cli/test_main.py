@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+import pytest
+
+from gpusvm import __version__
+from gpusvm.cli import warming
+
+
+@pytest.mark.parametrize("words", [["--help"], ["train", "-h"], ["--version"]])
+def test_help_imports_nothing_heavy(words):
+    command = [sys.executable, "-X", "importtime", "-m", "gpusvm", *words]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "sklearn", "numba", "pandas", "rich"}
+    assert (__version__ if "--version" in words else "Usage") in done.stdout
+
+
+def test_bad_usage(gpusvm):
+    assert "--colour" in gpusvm("train --colour data", status=2).err
+
+
+def test_demo(gpusvm):
+    report = gpusvm("demo --rows 1000 --device cpu --json").json
+    assert report["device"] == "cpu"
+    assert report["accuracy"] > 0.7
+    assert f"accuracy  {report['accuracy']:.1%}" in gpusvm("demo --rows 1000 --device cpu").out
+
+
+def test_info(gpusvm, monkeypatch):
+    monkeypatch.setenv("GPUSVM_NUM_THREADS", "3")
+    assert "cpu: 3 threads" in gpusvm("info").out
+    assert gpusvm("info --json").json["gpusvm"] == __version__
+
+
+def test_warmup(gpusvm, monkeypatch):
+    monkeypatch.setattr(warming, "LARGE_ROWS", 100)
+    assert "ready" in gpusvm("warmup").out
