@@ -8,7 +8,6 @@ import hashlib
 import json
 import threading
 import time
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -65,23 +64,16 @@ class Checkpoint:
             )
 
     def _read(self, size: int) -> np.ndarray:
-        try:
-            with self.path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-                if int(file["format"]) != FORMAT:
-                    raise self._refusal(f"has format {file['format']}, from a newer gpusvm")
-                theirs = dict(json.loads(str(file["parameters"])))
-                data, coef = str(file["data"]), file["coef"]
-        except _Refusal:
-            raise
-        except (
-            zipfile.BadZipFile,
-            KeyError,
-            ValueError,
-            TypeError,
-            EOFError,
-            NotImplementedError,
-        ) as error:
-            raise self._refusal(f"is damaged, or no checkpoint ({error})") from None
+        with self.path.open("rb") as stream:
+            try:
+                file = np.lib.npyio.NpzFile(stream)
+                if (version := int(file["format"])) == FORMAT:
+                    theirs = dict(json.loads(str(file["parameters"])))
+                    data, coef = str(file["data"]), file["coef"]
+            except Exception as error:  # A damaged archive raises errors of a dozen kinds.
+                raise self._refusal(f"is damaged, or no checkpoint ({error})") from None
+        if version != FORMAT:
+            raise self._refusal(f"has format {version}, from a newer gpusvm")
         if data != self.data:
             raise self._refusal("is of other data, targets or weights")
         for name, value in self.parameters.items():
@@ -94,13 +86,9 @@ class Checkpoint:
         return coef
 
     def _refusal(self, reason: str) -> ValueError:
-        return _Refusal(
+        return ValueError(
             f"The checkpoint {self.path} {reason}. Choose another path, or delete it to start anew."
         )
-
-
-class _Refusal(ValueError):
-    pass
 
 
 def _describe(value: Any) -> str:
