@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -24,7 +23,7 @@ from gpusvm.estimators.parameters import check_parameters, named_kernel
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import Source, TrainingRows
 from gpusvm.estimators.warm_start import EarlierFit
-from gpusvm.estimators.watching import ProgressBar, watching
+from gpusvm.estimators.watching import ProgressBar, warn_caller, watching
 from gpusvm.gram import plan
 from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import starts_in_float32
@@ -36,10 +35,11 @@ from gpusvm.solver import Settings, Solution, Status, solve
 
 HISTORY = np.dtype([("steps", "i8"), ("gap", "f8"), ("objective", "f8")])
 
-_ADVICE = {
-    Status.STEP_LIMIT: "it took max_iter={svm.max_iter} pair steps. Raise max_iter, scale the features",
-    Status.TIME_LIMIT: "it took max_time={svm.max_time} seconds. Raise max_time, scale the features",
-    Status.PRECISION_LIMIT: "float64 resolves this problem no further. Raise tol, scale the features",
+#: Why a problem was left unfinished, and the parameter to raise.
+_CAUSES = {
+    Status.STEP_LIMIT: ("max_iter={svm.max_iter}", "max_iter"),
+    Status.TIME_LIMIT: ("max_time={svm.max_time}", "max_time"),
+    Status.PRECISION_LIMIT: ("float64 resolves this problem no further", "tol"),
 }
 
 
@@ -227,12 +227,14 @@ class BaseSVM(BaseEstimator, ABC):
         unfinished = [each for each in solutions if each.status is not Status.CONVERGED]
         if unfinished:
             worst = max(unfinished, key=lambda solution: solution.gap)
-            warnings.warn(
-                f"{what} terminated early with a gap of {worst.gap:.3g} (tol={self.tol:g}) in "
-                f"{len(unfinished)} of {len(solutions)} problems: "
-                f"{_ADVICE[worst.status].format(svm=self)}, or lower C.",
+            cause, limit = _CAUSES[worst.status]
+            warn_caller(  # It starts as scikit-learn's does, so that users' filters still match.
+                f"{what} terminated early ({cause.format(svm=self)}).  Consider pre-processing "
+                f"your data with StandardScaler or MinMaxScaler. Or raise {limit}"
+                f"{', or lower C' if hasattr(self, 'C') else ''}: {len(unfinished)} of "
+                f"{len(solutions)} problems stopped at up to a gap of {worst.gap:.3g} "
+                f"(tol={self.tol:g}).",
                 ConvergenceWarning,
-                stacklevel=7,
             )
 
     def _scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

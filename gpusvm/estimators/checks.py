@@ -62,9 +62,12 @@ def weights(sample_weight: Any, count: int) -> np.ndarray:
             f"sample_weight and X have incompatible shapes: {weights.shape} for {count} rows. "
             "Give one weight a row."
         )
+    if (weights <= 0).all():
+        raise ValueError(
+            "Invalid input - all samples have zero or negative weights. At least one must be "
+            "positive."
+        )
     check_weights("sample_weight", weights)
-    if not weights.any():
-        raise ValueError("Every sample weight is zero. At least one must be positive.")
     return weights
 
 

@@ -1,6 +1,5 @@
 """SVC and NuSVC."""
 
-import warnings
 from os import PathLike
 from typing import Any
 
@@ -12,6 +11,7 @@ from gpusvm.estimators.formulations import Formulation
 from gpusvm.estimators.job import Job
 from gpusvm.estimators.training import TrainingRows
 from gpusvm.estimators.voting import BaseSVC
+from gpusvm.estimators.watching import warn_caller
 from gpusvm.gram.base import Gram
 
 
@@ -151,9 +151,7 @@ class NuSVC(BaseSVC):
             if self.nu > _largest_nu(totals / self.class_weight_[present]) * (1 + 1e-12):
                 raise ValueError(f"The specified nu is infeasible: {cause}.")
             # scikit-learn, which ignores class weights here, accepts this fit, and so must we.
-            warnings.warn(
-                f"With these class weights {cause}. The limit is used instead.", stacklevel=4
-            )
+            warn_caller(f"With these class weights {cause}. The limit is used instead.")
         return job
 
     def _pair(

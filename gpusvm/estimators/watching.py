@@ -4,6 +4,7 @@ import math
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -14,6 +15,14 @@ from gpusvm.solver import Round
 from gpusvm.solver.solve import Observer
 
 SECONDS_BETWEEN_FRAMES, SECONDS_BETWEEN_LINES = 0.1, 5.0
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into gpusvm, however deep the call has gone."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gpusvm."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager
