@@ -7,14 +7,11 @@ from scipy import sparse
 
 from gpusvm.backends.rows import Matrix
 
-#: Below this, looking for equal rows takes longer than they could save.
-FEWEST_MERGED_ROWS = 512
-
 
 def first_equal_rows(X: Matrix, targets: np.ndarray) -> np.ndarray | None:
     """For each row, the first with the same features and target. None if it is always itself."""
     count = len(targets)
-    if count < FEWEST_MERGED_ROWS or not (isinstance(X, np.ndarray) or sparse.issparse(X)):
+    if not (isinstance(X, np.ndarray) or sparse.issparse(X)):
         return None
     probe = np.random.default_rng(0).random(X.shape[1])
     with np.errstate(all="ignore"):

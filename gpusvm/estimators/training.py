@@ -23,6 +23,8 @@ from gpusvm.kernels.algebra import RowFunction, row_factors
 FAR_FROM_ORIGIN = 30
 #: A typical fit computes about this share of its problems' Gram matrices.
 COMPUTED_SHARE = 0.5
+#: Below this, looking for equal rows takes longer than merging them could save.
+FEWEST_MERGED_ROWS = 512
 #: Kernel values must leave room to be squared and summed.
 LARGEST_VALUE = 1e290
 
@@ -56,9 +58,12 @@ class TrainingRows:
                     f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
                 )
 
-    def first_equal(self, targets: np.ndarray) -> np.ndarray | None:
-        """See `first_equal_rows`."""
-        return first_equal_rows(self.compact, targets) if self.has_features else None
+    def first_equal(
+        self, targets: np.ndarray, fewest: int = FEWEST_MERGED_ROWS
+    ) -> np.ndarray | None:
+        """See `first_equal_rows`. Fewer rows than `fewest` are not looked at."""
+        wanted = self.has_features and self.count >= fewest
+        return first_equal_rows(self.compact, targets) if wanted else None
 
     def work(self, sizes: Sequence[int]) -> float:
         """Roughly the nanoseconds that one core would compute for problems of these sizes."""

@@ -99,9 +99,12 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _calibrate(
         self, job: Job, gram: Gram, solved: list[tuple[Formulation, Solution]], settings: Settings
     ) -> None:
-        folds = probability.assign_folds(
-            job.bands, job.data.count, check_random_state(self.random_state)
-        )
+        # A row is not held out while a copy of it stays in, and few rows have not been merged.
+        first = job.data.first_equal(job.targets, fewest=0)
+        first = np.arange(job.data.count) if first is None else first
+        bands = [np.unique(first[band]) for band in job.bands]
+        random = check_random_state(self.random_state)
+        folds = probability.assign_folds(bands, job.data.count, random)[first]
         parts = list(job.parts.items())
 
         def calibrate(number: int) -> list[Solution]:
@@ -152,7 +155,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         def finish(scores: np.ndarray) -> np.ndarray:
             if self.classes_.size == 2:
                 return (scores[:, 0] >= 0).astype(np.intp)
-            return (self._ranks(scores) if self.break_ties else self._votes(scores)).argmax(axis=1)
+            ranks = self._ranks(scores) if self.break_ties else self._votes(scores > 0)
+            return ranks.argmax(axis=1)
 
         winners = self._scores(X, finish)
         return self.classes_[winners]
@@ -164,15 +168,16 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         weights = None if amounts is None else amounts.ravel()
         return np.bincount(cells.ravel(), weights, shape[0] * shape[1]).reshape(shape)
 
-    def _votes(self, scores: np.ndarray) -> np.ndarray:
-        return self._tally(np.where(scores > 0, *class_pairs(self.classes_.size)))
+    def _votes(self, first_wins: np.ndarray) -> np.ndarray:
+        return self._tally(np.where(first_wins, *class_pairs(self.classes_.size)))
 
     def _ranks(self, scores: np.ndarray) -> np.ndarray:
         first, second = (
             np.broadcast_to(side, scores.shape) for side in class_pairs(self.classes_.size)
         )
         confidence = self._tally(first, scores) - self._tally(second, scores)
-        return self._votes(scores) + confidence / (3 * (np.abs(confidence) + 1))
+        # A score of exactly 0 goes to the first class here, not in `predict`: as in scikit-learn.
+        return self._votes(scores >= 0) + confidence / (3 * (np.abs(confidence) + 1))
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
