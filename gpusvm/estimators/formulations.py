@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvm.solver import Problem, Solution
+from gpusvm.solver import Problem, Solution, Status
 from gpusvm.solver.losses import EXPONENTIAL, LOGISTIC, Separable
 from gpusvm.solver.start import fill
 
 #: A separable loss has infinite slopes at α = 0 and (logistic) α = C, so α keeps this far off,
 #: relative to C. Float64 has fewer numbers to offer next to C.
 NEAREST_TO_ZERO, NEAREST_TO_C = 1e-15, 1e-10
+#: A few roundings of a float64 score, relative to its size.
+ENCLOSING_SLACK = 1e-14
 
 
 class Machine(NamedTuple):
@@ -36,6 +38,10 @@ class Formulation(NamedTuple):
     bound: float
     #: Was taken from the targets, and goes back into the intercept.
     centre: float = 0.0
+    #: Whether free rows must score above 0, rather than 0 give or take the gap.
+    encloses: bool = False
+    #: For each class of a ν problem, by what share ν asks for more than all its weight.
+    overdrawn: tuple[float, float] = (0.0, 0.0)
 
     def machine(self, solution: Solution) -> Machine:
         problem, levels = self.problem, solution.levels
@@ -43,9 +49,21 @@ class Formulation(NamedTuple):
         if problem.repeats_rows:
             half = rows.size // 2
             rows, coef = rows[:half], coef[:half] + coef[half:]
-        rho = 1.0 if problem.unit is not None else (levels[0] - levels[1]) / 2
+        rho = 1.0
+        if problem.unit is None:
+            # With a class wholly at its bound any wider margin is optimal too. We widen it with
+            # ν, so that the boundary goes on retreating from the heavier class.
+            width, (first, second) = levels[0] - levels[1], self.overdrawn
+            levels = [levels[0] + first * width, levels[1] - second * width]
+            rho = (levels[0] - levels[1]) / 2
+        if not rho > 0 and solution.status is not Status.CONVERGED:
+            # Stopped before the classes parted, so the unit is the support vectors' mean margin.
+            rho = abs(solution.squared_norm) / np.abs(coef).sum()
         if not rho > 0:
             raise ValueError(problem.no_margin)
+        if self.encloses:
+            lowest = solution.errors[coef < problem.upper].min(initial=levels[0])
+            levels = [lowest - ENCLOSING_SLACK * np.abs(solution.errors).max()]
         support = coef.nonzero()[0]
         return Machine(
             rows[support],
@@ -107,7 +125,9 @@ def nu_classification(
     """min ½βᵀKβ, with 0 ≤ βy ≤ w and each class's Σα = ν·Σw/2. Positive rows come first."""
     split = int(np.count_nonzero(signs > 0))
     first, second = weights[:split], weights[split:]
-    total = min(nu * weights.sum() / 2, first.sum(), second.sum())
+    wanted = nu * weights.sum() / 2
+    total = min(wanted, first.sum(), second.sum())
+    overdrawn = max(wanted / first.sum() - 1, 0), max(wanted / second.sum() - 1, 0)
     start = np.concatenate([fill(total, first), -fill(total, second)])
     no_margin = (
         f"nu={nu} is too small for these classes: they overlap so much that the margin ρ is 0, "
@@ -115,17 +135,15 @@ def nu_classification(
     )
     lower, upper = np.minimum(weights * signs, 0), np.maximum(weights * signs, 0)
     zeros = np.zeros(rows.size)
-    return Formulation(
-        Problem(rows, zeros, lower, upper, start, split, unit=None, no_margin=no_margin), 1.0
-    )
+    problem = Problem(rows, zeros, lower, upper, start, split, unit=None, no_margin=no_margin)
+    return Formulation(problem, 1.0, overdrawn=overdrawn)
 
 
 def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Formulation:
     """min ½βᵀKβ, with 0 ≤ β ≤ w and Σβ = ν·Σw."""
     total, zeros = nu * float(weights.sum()), np.zeros(rows.size)
-    return Formulation(
-        Problem(rows, zeros, zeros, weights, fill(total, weights), unit=min(1, total)), 1.0
-    )
+    problem = Problem(rows, zeros, zeros, weights, fill(total, weights), unit=min(1, total))
+    return Formulation(problem, 1.0, encloses=True)
 
 
 def regression(
