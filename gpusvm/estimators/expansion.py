@@ -73,7 +73,15 @@ class Expansion:
             pairs = pair_of[self.edges.searchsorted(vector, side="right") - 1, against]
             shape = (first.size, self.coef.shape[1])
             coef = sparse.csr_array((self.coef[against, vector], (pairs, vector)), shape)
-        return coef @ self.support
+        if not sparse.issparse(self.support):
+            return coef @ self.support
+        # SciPy's product keeps a slot for every feature, so it gets only those in use.
+        used, indices = np.unique(self.support.indices, return_inverse=True)
+        rows, width = self.support.shape
+        w = coef @ sparse.csr_array(
+            (self.support.data, indices, self.support.indptr), (rows, used.size)
+        )
+        return sparse.csr_array((w.data, used[w.indices], w.indptr), (w.shape[0], width))
 
     def scores(self, X: Any, device: str, precision: str, tolerance: float) -> Iterator[np.ndarray]:
         """Yield, for one chunk of X after another, a column of sums for each decision function."""
