@@ -12,11 +12,14 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from scipy.special import logit
 from sklearn.metrics.pairwise import euclidean_distances
 
 BLOCK = 1024  # Rows a side: 8 MB of kernel values at a time.
 AT_BOUND = 1e-12  # Relative: a few roundings away from a bound is on it.
 FEASIBLE = 1e-9  # Relative: what millions of float64 pair steps may add to a sum.
+# A smooth loss wants α/C = e⁻ᵐ or 1/(1 + eᵐ). Nearer than this to 0 or 1, it counts as a bound.
+VANISHED, SATURATED = 1e-14, 1e-9
 
 
 def dense(X):
@@ -40,6 +43,31 @@ def kernel_matrix(A, B, kernel="rbf", gamma=1.0, degree=3, coef0=0.0, expand=Fal
     raise ValueError(f"The oracle has no kernel {kernel!r}; pass kernel=function.")
 
 
+def kernel_function(kernel, X, weights=None):
+    """Return k(A, B) for an object of `gpusvm.kernels`, of which only names and fields are read.
+
+    X and its weights give "scale" and "auto" their values.
+    """
+    name, weights = type(kernel).__name__, np.ones(X.shape[0]) if weights is None else weights
+    if name in ("Sum", "Product"):
+        first, second = (kernel_function(part, X, weights) for part in (kernel.k1, kernel.k2))
+        combine = np.add if name == "Sum" else np.multiply
+        return lambda A, B: combine(first(A, B), second(A, B))
+    if name in ("Scaled", "Rescaled"):
+        inner = kernel_function(kernel.kernel, X, weights)
+        if name == "Scaled":
+            return lambda A, B: kernel.weight * inner(A, B)
+        return lambda A, B: np.outer(kernel.g(dense(A)), kernel.g(dense(B))) * inner(A, B)
+    if name == "Linear":
+        return partial(kernel_matrix, kernel="linear")
+    params = vars(kernel) | {"kernel": {"Polynomial": "poly"}.get(name, name.lower())}
+    gamma = _gamma(params, X, weights)
+    if params.get("metric") == "manhattan":
+        return lambda A, B: np.exp(-gamma * cdist(dense(A), dense(B), "cityblock"))
+    shape = {key: params[key] for key in ("kernel", "degree", "coef0") if key in params}
+    return partial(kernel_matrix, gamma=gamma, **shape)
+
+
 def scale_gamma(X, weights):
     """Return 1 / (features × the variance of all entries), a row counting `weights` times."""
     cells = weights.sum() * X.shape[1]
@@ -60,9 +88,7 @@ def true_gap(model, X, y=None, sample_weight=None, kernel=None, expand=False):
     `kernel`, a function of two dense blocks of rows, replaces the model's. `expand` is for
     large, wide, well-scaled data: see `kernel_matrix`.
     """
-    params = model.get_params()
-    if params.get("loss", "hinge") != "hinge":
-        raise ValueError(f"The oracle knows the hinge loss only, not {params['loss']!r}.")
+    params = model.get_params(deep=False)
     X = sparse.csr_matrix(X, dtype=float, copy=True) if sparse.issparse(X) else dense(X)
     if sparse.issparse(X):
         X.sum_duplicates()
@@ -97,7 +123,10 @@ class _Fit:
 
         if kernel is None:
             kernel = params["kernel"]
-            if not (isinstance(kernel, str) or inspect.isroutine(kernel)):
+            if type(kernel).__module__.startswith("gpusvm.kernels"):
+                linear = type(kernel).__name__ == "Linear"
+                kernel = "linear" if linear else kernel_function(kernel, X, weights)
+            elif not (isinstance(kernel, str) or inspect.isroutine(kernel)):
                 raise ValueError(f"The oracle does not trust {kernel!r}; pass kernel=function.")
         if callable(kernel):
             self.block = lambda i, j: dense(kernel(dense(X[i]), dense(X[j])))
@@ -151,10 +180,14 @@ def _blocks(array):
 
 
 def _gamma(params, X, weights):
+    laplacian = params["kernel"] == "laplacian"
+    if params.get("sigma") is not None:
+        return 1 / params["sigma"] if laplacian else 1 / (2 * params["sigma"] ** 2)
     if params["gamma"] == "scale":
-        if params["kernel"] == "laplacian":
-            raise ValueError("The oracle needs a numeric gamma for the Laplacian kernel.")
-        return scale_gamma(X, weights)
+        gamma = scale_gamma(X, weights)
+        if params.get("metric") == "manhattan":
+            return np.sqrt(gamma / X.shape[1])
+        return np.sqrt(gamma) if laplacian else gamma
     return 1 / X.shape[1] if params["gamma"] == "auto" else params["gamma"]
 
 
@@ -197,7 +230,7 @@ def _classifier_gaps(fit, y, model):
         rows = np.concatenate([members[a], members[b]])
         # The first class of a pair is the positive one, unless there are only two.
         sign = np.where(label[rows] == (b if count == 2 else a), 1.0, -1.0)
-        errors = np.concatenate([scores[a, b], scores[b, a]]) - sign
+        sums = np.concatenate([scores[a, b], scores[b, a]])
         coef = fit.spread(pair_coef(a, b), rows)
         _check_sum(coef, 0.0)
         if "nu" in fit.params:
@@ -207,10 +240,29 @@ def _classifier_gaps(fit, y, model):
             bound = weights[rows] * fit.params["C"]
             groups = [slice(None)]
         lower, upper = np.where(sign > 0, 0.0, -bound), np.where(sign > 0, bound, 0.0)
-        ends = [_ends(errors[g], coef[g], lower[g], upper[g]) for g in groups]
+        if fit.params.get("loss", "hinge") == "hinge":
+            ends = [_ends((sums - sign)[g], coef[g], lower[g], upper[g]) for g in groups]
+        else:
+            ends = [_smooth_ends(fit, rows, sums, coef, sign * bound)]
         for falling, rising in ends:
             fit.check_intercept(pair, pair_coef(a, b), falling, rising)
         yield max(falling - rising for falling, rising in ends)
+
+
+def _smooth_ends(fit, rows, sums, coef, cost):
+    """Return `_ends` for a smooth loss, where a row's target is the score that its α implies."""
+    # Equal rows of one class may share their coefficient in any way.
+    keys = np.column_stack([dense(fit.X[rows]), cost > 0])
+    which = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    share = (np.bincount(which, coef) / np.bincount(which, cost))[which]
+    logistic = fit.params["loss"] == "logistic"
+    assert (share > 0).all(), "a coefficient is below its bound"
+    assert not logistic or (share <= 1).all(), "a coefficient is above its bound"
+    grows, shrinks = (share < 1 - SATURATED) | (not logistic), share > VANISHED
+    margin = -logit(share.clip(max=1 - SATURATED / 100)) if logistic else -np.log(share)
+    errors = sums - np.sign(cost) * margin
+    falls, rises = np.where(cost > 0, shrinks, grows), np.where(cost > 0, grows, shrinks)
+    return errors[falls].max(initial=-np.inf), errors[rises].min(initial=np.inf)
 
 
 def _implied_cost(coef, weights, nu):
