@@ -1,0 +1,156 @@
+"""Problems large enough for float32, stored values, shrinking and merging, all seen to run."""
+
+import functools
+from unittest import mock
+
+import numpy as np
+import pytest
+import sklearn.svm
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from gpusvm import SVC, SVR
+from gpusvm.gram import plan
+from gpusvm.gram.computed import ComputedGram
+from gpusvm.gram.stored import CachedGram, FullGram
+from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial
+from gpusvm.solver.state import State
+from tests import oracle
+from tests.estimators.examples import FIVE, fit_right, labels, normal, scores, targets
+
+pytestmark = pytest.mark.large
+
+#: Wide, so that values are worth storing, but of low rank, so that there is something to learn.
+ROWS = normal(1600, 6)
+WIDE = ROWS @ normal(6, 256, seed=1) / 6**0.5
+
+
+def record(monkeypatch, owner, name):
+    """A list that gains what each call of `owner.name` returns."""
+    results, original = [], getattr(owner, name)
+
+    def spy(*args, **kwargs):
+        results.append(original(*args, **kwargs))
+        return results[-1]
+
+    monkeypatch.setattr(owner, name, spy)
+    return results
+
+
+def hold_as(monkeypatch, how):
+    """Make fits hold their matrix `how`. Returns the parameters and a list of the matrices."""
+    if how is CachedGram:  # Whatever the cost model says, and with too little room for all.
+        monkeypatch.setattr(plan, "hold", lambda gram, bands, *_: CachedGram(gram, bands, 600))
+    return {"kernel_matrix": "full" if how is FullGram else "blocked"}, record(
+        monkeypatch, plan, "hold"
+    )
+
+
+@functools.cache
+def expected_scores(kind):
+    K = oracle.kernel_matrix(WIDE, WIDE, gamma=0.002, expand=True)
+    theirs = getattr(sklearn.svm, kind.__name__)(kernel="precomputed", tol=1e-6)
+    return scores(theirs.fit(K, targets(theirs, ROWS)), K[:200])
+
+
+@pytest.mark.parametrize("kind", FIVE)
+@pytest.mark.parametrize("how", [FullGram, CachedGram, ComputedGram])
+@pytest.mark.parametrize(("precision", "itemsize"), [("auto", 4), ("float64", 8)])
+def test_every_way_of_holding_the_matrix(kind, how, precision, itemsize, device, monkeypatch):
+    options, held = hold_as(monkeypatch, how)
+    model = kind(gamma=0.002, tol=1e-4, precision=precision, device=device, **options)
+    fit_right(model, WIDE, targets(model, ROWS), expand=True)
+    assert [(type(gram), gram.itemsize) for gram in held] == [(how, itemsize)]
+    assert_allclose(scores(model, WIDE[:200]), expected_scores(kind), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    ["linear", "poly", "rbf", "sigmoid", "laplacian", Laplacian(metric="manhattan"),
+     RBF() * Polynomial(2) + 0.1 * Linear()],
+    ids=["linear", "poly", "rbf", "sigmoid", "laplacian", "manhattan", "composite"],
+)  # fmt: skip
+@pytest.mark.parametrize("how", [FullGram, CachedGram, ComputedGram])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_every_kernel_with_three_classes(kernel, how, layout, device, monkeypatch):
+    options, held = hold_as(monkeypatch, how)
+    X = WIDE[:1000, :40].clip(0)
+    fit_right(SVC(kernel=kernel, device=device, **options), layout(X), labels(ROWS[:1000], 3))
+    assert isinstance(held[0], how)
+
+
+def test_dear_values_of_a_large_problem_are_cached_by_default(monkeypatch):
+    held, rows = record(monkeypatch, plan, "hold"), normal(3000, 6)
+    X = rows @ normal(6, 500, seed=1)
+    fit_right(SVC(device="cpu"), X, labels(rows), expand=True)
+    assert type(held[0]) is CachedGram
+
+
+@pytest.mark.parametrize("kind", FIVE)
+@pytest.mark.parametrize("pairs", ["second_order", "max_error_gap"])
+def test_shrinking_changes_no_answer(kind, pairs, device, monkeypatch):
+    X, shrunk = normal(6000, 3), record(monkeypatch, State, "shrink")
+    model = kind(pair_selection=pairs, shrinking=False, device=device)
+    y = targets(model, X)
+    objective = model.fit(X, y).dual_objective_
+    assert not any(shrunk)
+    fit_right(model.set_params(shrinking=True), X, y)
+    assert any(shrunk) or device != "cpu"  # A GPU's working set may hold all these rows.
+    assert_allclose(model.dual_objective_, objective, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [*(kind() for kind in FIVE), SVC(loss="logistic"), SVC(loss="exponential")],
+    ids=repr,
+)
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_equal_rows_are_merged_and_shared_out_again(model, layout, device, monkeypatch):
+    random, rows = np.random.default_rng(0), normal(200, 4)
+    repeats, weights = random.integers(200, size=1000), random.choice([0, 0.3, 1, 2], 1000)
+    X, y = layout(rows[repeats]), targets(model, rows, classes=3)
+    monkeypatch.setattr(plan, "hold", mock.Mock(wraps=plan.hold))
+    fit_right(model.set_params(device=device), X, None if y is None else y[repeats], weights)
+    assert sum(band.size for band in plan.hold.call_args.args[1]) <= 200
+    assert_array_equal(oracle.dense(model.support_vectors_), rows[repeats][model.support_])
+
+
+def test_a_tolerance_beyond_float32_climbs_to_float64(device, monkeypatch):
+    held = record(monkeypatch, plan, "hold")
+    fit_right(SVC(tol=1e-9, device=device), WIDE[:, :40], labels(ROWS))
+    assert held[0].itemsize == 4
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "classes"),
+    [
+        (SVC(probability=True, random_state=0), WIDE, 3),
+        (SVC(kernel_matrix="full"), WIDE, 2),
+        (SVC(C=30), normal(5000, 8), 2),
+        (SVC(kernel="linear", C=10), normal(3000, 30), 2),
+        (SVC(loss="logistic"), ROWS, 3),
+        (SVR(), sparse.csr_array(WIDE[:, :60].clip(1) - 1), None),
+    ],
+    ids=["cached", "full", "blocked", "linear", "logistic", "sparse"],
+)
+def test_the_thread_count_changes_no_bit(model, X, classes, device, monkeypatch):
+    y, results = targets(model, oracle.dense(X), classes), []
+    for threads in ("1", "2", "7"):
+        monkeypatch.setenv("GPUSVM_NUM_THREADS", threads)
+        model.set_params(cache_size=12, device=device).fit(X, y)
+        parts = model.dual_coef_, model.intercept_, scores(model, X), getattr(model, "probA_", 0)
+        results.append([oracle.dense(part).tobytes() for part in parts])
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("kernel", [RBF(), Laplacian(), Polynomial(coef0=1)], ids=repr)
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("C", "offset"), [(1, 0), (1000, 30)])
+def test_scores_are_within_tol_of_float64_even_for_outliers(kernel, layout, C, offset, device):
+    X = WIDE[:, :40] / 3 + (0 if isinstance(kernel, Polynomial) else offset)
+    X[::200, 0] = 99
+    model = SVR(kernel=kernel, C=C, device=device).fit(layout(X[:600]), targets(SVR(), ROWS[:600]))
+    X[1::200] *= 50
+    exact = oracle.kernel_function(model.kernel_, X)(X, model.support_vectors_)
+    exact = exact @ oracle.dense(model.dual_coef_)[0] + model.intercept_
+    assert_allclose(model.predict(layout(X)), exact, atol=model.tol, rtol=1e-10)

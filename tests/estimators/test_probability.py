@@ -1,0 +1,130 @@
+"""Platt scaling, pairwise coupling, and the smooth losses."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+
+from gpusvm import SVC, NuSVC
+from gpusvm.estimators.probability import couple, fit_sigmoid
+from tests import oracle
+from tests.estimators.examples import fit_right, labels, normal
+
+X = normal(120, 3)
+LOSSES = {
+    "logistic": lambda m: (np.logaddexp(0, -m), -expit(-m)),
+    "exponential": lambda m: (np.exp(-m), -np.exp(-m)),
+}
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_are_near_the_true_ones(kind, classes, device):
+    y = np.arange(1500) % classes
+    rows = normal(1500, classes) + 1.5 * np.eye(classes)[y]
+    model = kind(kernel="linear", probability=True, random_state=0, device=device).fit(rows, y)
+    found = model.predict_proba(rows)
+    assert np.abs(found - softmax(1.5 * rows, axis=1)).mean() < 0.03
+    assert_allclose(found.sum(axis=1), 1)
+    assert_allclose(model.predict_log_proba(rows), np.log(found))
+
+
+def test_the_folds_are_held_out(device):
+    y = np.random.default_rng(1).integers(2, size=120)
+    model = SVC(C=100, gamma=30, probability=True, random_state=0, device=device).fit(X, y)
+    assert model.score(X, y) == 1
+    assert np.abs(model.predict_proba(normal(200, 3, seed=2)) - 0.5).mean() < 0.1
+
+
+@pytest.mark.parametrize("count", [100, 300])
+def test_copies_of_a_row_are_held_out_together(count):
+    rows = normal(count, 10)
+    model, y = SVC(C=100, tol=1e-7, probability=True, random_state=0), labels(rows)
+    expected = model.fit(rows, y, np.full(count, 3)).predict_proba(rows)
+    model.fit(rows.repeat(3, axis=0), y.repeat(3))
+    assert_allclose(model.predict_proba(rows), expected, atol=1e-5)
+
+
+def test_probabilities_change_no_prediction_and_follow_the_seed(device):
+    y = labels(X, 3)
+    plain = SVC(device=device).fit(X, y)
+    a, b, c = (SVC(probability=True, random_state=s, device=device).fit(X, y) for s in (0, 0, 1))
+    assert_array_equal(a.decision_function(X), plain.decision_function(X))
+    assert_array_equal(a.predict_proba(X), b.predict_proba(X))
+    assert (a.probA_ != c.probA_).all()
+
+
+def test_probabilities_must_be_asked_for_before_the_fit():
+    model = SVC().fit(X, labels(X))
+    assert not hasattr(model, "predict_proba")
+    assert not hasattr(SVC(loss="exponential"), "predict_proba")
+    with pytest.raises(NotFittedError, match="probability=False"):
+        model.set_params(probability=True).predict_proba(X)
+
+
+def test_the_sigmoid_is_the_likeliest():
+    values, signs = 1e6 * X[:, 0], 2.0 * labels(X) - 1
+    wanted = np.where(signs > 0, 61 / 62, 1 / 62)
+    A, B = fit_sigmoid(values, signs, np.ones(120))
+    residuals = expit(-A * values - B) - wanted
+    assert_allclose([residuals.sum(), residuals @ X[:, 0]], 0, atol=1e-4)
+
+
+def test_coupling_recovers_consistent_probabilities():
+    truth, (first, second) = softmax(normal(10, 5), axis=1), np.triu_indices(5, 1)
+    wins = truth[:, first] / (truth[:, first] + truth[:, second])
+    assert_allclose(couple(wins, np.ones(5, bool)), truth)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("C", [0.01, 30])
+def test_a_smooth_loss_reaches_the_minimum_of_its_primal(loss, kernel, C, device):
+    signs, weights = np.where(labels(X, 3) > 0, 1, -1), np.linspace(0.5, 2, 120)
+    values, vectors = np.linalg.eigh(oracle.kernel_matrix(X, X, kernel, gamma=0.3))
+    features = vectors * np.sqrt(values.clip(0))
+
+    def primal(point):
+        w, b = point[:-1], point[-1]
+        losses, slopes = LOSSES[loss](signs * (features @ w + b))
+        pull = C * weights * signs * slopes
+        return w @ w / 2 + C * weights @ losses, np.append(w + pull @ features, pull.sum())
+
+    options = {"ftol": 0, "gtol": 1e-9}
+    best = minimize(primal, np.zeros(121), jac=True, method="L-BFGS-B", options=options)
+    model = SVC(loss=loss, kernel=kernel, gamma=0.3, C=C, tol=1e-7, device=device)
+    fit_right(model, X, signs, weights)
+    assert_allclose(model.decision_function(X), features @ best.x[:-1] + best.x[-1], atol=1e-4)
+    assert_allclose(model.dual_objective_, -best.fun, rtol=1e-8)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_oracle_sees_a_smooth_fit_that_stopped_early(loss):
+    model = SVC(loss=loss, C=10, tol=0.5).fit(X, labels(X))
+    assert_allclose(oracle.true_gap(model, X, labels(X)), model.kkt_gap_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("flipped", [0, 1])
+def test_a_smooth_loss_with_huge_margins(loss, flipped, device):
+    y = X[:, 0] > 0
+    y[np.argsort(X[:, 0])[:flipped]] = True
+    fit_right(SVC(loss=loss, kernel="linear", C=1e4, max_iter=10**6, device=device), 30 * X, y)
+
+
+def test_the_logistic_loss_gives_the_probabilities_of_logistic_regression(device):
+    model = SVC(loss="logistic", kernel="linear", tol=1e-8, device=device).fit(X, labels(X))
+    theirs = LogisticRegression(tol=1e-10).fit(X, labels(X))
+    assert_allclose(model.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
+    many = model.fit(X, labels(X, 3)).predict_proba(X)
+    assert (many.argmax(axis=1) == model.predict(X)).mean() > 0.95
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_smooth_loss_needs_a_finite_C(loss):
+    with pytest.raises(ValueError, match="needs a finite C"):
+        SVC(loss=loss, C=np.inf).fit(X, labels(X))

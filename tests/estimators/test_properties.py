@@ -1,0 +1,125 @@
+"""Seeded random fits: each ends, is feasible, and keeps the precision promise.
+
+For a long campaign, set GPUSVM_PROPERTY_COUNT and GPUSVM_PROPERTY_SEED (the first seed).
+"""
+
+import os
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+from sklearn.exceptions import ConvergenceWarning
+
+from gpusvm import SVC, NuSVC
+from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
+from tests import oracle
+from tests.estimators.examples import FIVE, labels, scores, signal
+
+FIRST = int(os.environ.get("GPUSVM_PROPERTY_SEED", 0))
+COUNT = int(os.environ.get("GPUSVM_PROPERTY_COUNT", 60))
+#: A fit that needs more pair steps counts as endless.
+MOST_STEPS = 5_000_000
+#: Float64 owes us the promise while tol is this many roundings of the largest Σ|coef·k|.
+RESOLVABLE = 100
+
+
+def pick(random, *options):
+    return options[random.integers(len(options))]
+
+
+def draw_rows(random):
+    """Standard rows, and the X that is made of them."""
+    count, width = int(np.exp(random.uniform(2.5, 7.5))), pick(random, 2, 3, 10, 40, 150)
+    rows = random.normal(size=(count, width))
+    rows *= random.random(rows.shape) < pick(random, 1, 1, 0.5, 0.15)
+    if random.random() < 0.2:
+        rows = rows[random.integers(count, size=count)]
+    X = rows * 10 ** (random.uniform(-3, 3) + pick(random, 0, 0, 1) * random.normal(size=width))
+    X += pick(random, 0, 0, 0, 3, 1000) * X.std()
+    if random.random() < 0.15:
+        X[random.integers(count, size=2)] *= 30
+    return rows, X.astype(pick(random, np.float64, np.float32))
+
+
+def draw_kernel(random, X):
+    gamma = 10 ** random.uniform(-2, 1.5) / X.var(axis=0, dtype=float).sum()
+    unit = 1 / np.square(X, dtype=float).sum(axis=1).mean()
+    return pick(
+        random,
+        RBF(gamma),
+        RBF(),
+        Linear(),
+        Polynomial(pick(random, 2, 3, 5), unit, pick(random, 0, 1)),
+        Sigmoid(unit, pick(random, 0, -1)),
+        Laplacian(gamma**0.5),
+        Laplacian(metric="manhattan"),
+        2 * RBF(gamma) + unit * Linear(),
+        RBF(gamma) * Polynomial(2, unit, 1),
+    )
+
+
+def draw_case(seed):
+    """A model, X, y and sample weights."""
+    random = np.random.default_rng(seed)
+    rows, X = draw_rows(random)
+    model = pick(random, SVC, SVC, *FIVE)(kernel=draw_kernel(random, X), max_iter=MOST_STEPS)
+    options = {
+        "C": 10 ** random.uniform(-4, 6),
+        "nu": random.uniform(0.02, 0.9),
+        "epsilon": pick(random, 0, 0.1, 1),
+        "loss": pick(random, "hinge", "hinge", "hinge", "logistic", "exponential"),
+        "tol": pick(random, 1e-3, 1e-3, 1e-2, 1e-5),
+        "shrinking": pick(random, True, True, False),
+        "cache_size": pick(random, None, 0.01, 3),
+        "kernel_matrix": pick(random, "auto", "auto", "blocked"),
+        "pair_selection": pick(random, "second_order", "second_order", "max_error_gap"),
+        "precision": pick(random, "auto", "auto", "float64"),
+    }
+    model.set_params(**{name: options[name] for name in options.keys() & model.get_params()})
+    if isinstance(model.kernel, Sigmoid) and options["loss"] == "exponential":
+        vars(model).update(
+            loss="logistic"
+        )  # With no bound on α, an indefinite dual has no minimum.
+    noise, y = pick(random, 0, 0.5, 3), None
+    if is_classifier(model):
+        y = labels(rows, pick(random, 2, 2, 3, 4), noise)
+    elif is_regressor(model):
+        y = signal(rows, noise) + pick(random, 0, 1e4)
+    count = len(X)
+    weights = pick(
+        random, None, None, random.integers(4, size=count), random.lognormal(0, 2, count)
+    )
+    if weights is not None and is_classifier(model):
+        weights[np.unique(y, return_index=True)[1]] += 1
+    return model, pick(random, np.asarray, np.asarray, sparse.csr_array)(X), y, weights
+
+
+def resolvable(model, X):
+    kernel = oracle.kernel_function(model.kernel_, X)
+    sums = np.abs(kernel(X, model.support_vectors_)) @ np.abs(oracle.dense(model.dual_coef_)).T
+    return RESOLVABLE * np.finfo(float).eps * sums.max(initial=0) < model.tol
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
+def test_a_random_fit_keeps_the_promise(seed, device):
+    model, X, y, weights = draw_case(seed)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        try:
+            model.set_params(device=device).fit(X, y, sample_weight=weights)
+        except ValueError as error:
+            if isinstance(model, NuSVC) and (
+                "infeasible" in str(error) or "too small" in str(error)
+            ):
+                pytest.skip("This ν has no answer.")
+            raise
+    assert bool(caught) == (not model.converged_.all())
+    assert np.isfinite(scores(model, X)).all()
+    if caught:
+        assert np.max(model.n_iter_) < MOST_STEPS, caught[0].message
+        assert not resolvable(model, X), caught[0].message
+    else:
+        assert oracle.true_gap(model, X, y, weights).max() <= 2 * model.tol
