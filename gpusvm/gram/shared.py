@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ from gpusvm.host.resources import serial_blas
 #: Values that are mapped or summed at once on the host, where they stay in the cache, and on a
 #: GPU, where they must repay a launch.
 HOST_STRIP, DEVICE_STRIP = 2**17, 2**24
-#: Smaller values count for nothing, and their products would be denormal, which is slow.
-LOWEST_EXPONENT = -60 * math.log(2)
 #: What an array library's product and exponential add to a row's rounding, in units. They are
 #: less exact than the backends' own: NumPy's float32 `exp` may be 2.5 units off.
 LIBRARY_ROUNDING = 0.5
@@ -81,11 +78,13 @@ def _strips(gram: Gram, rows: int, columns: int) -> list[slice]:
 def _mapped(source: ComputedGram, distances: Array) -> Array:
     backend, xp = source.backend, source.backend.xp
     matrix = xp.empty(distances.shape, distances.dtype)
+    # Smaller values count for nothing, and their products would be denormal, which is slow.
+    lowest = float(np.log(np.finfo(distances.dtype).tiny)) / 2
     backend.wait()
 
     def fill(strip: slice) -> None:
         with backend.active(), np.errstate(over="ignore", invalid="ignore"):
-            exponents = xp.maximum(distances[strip] * source.formula.scale, LOWEST_EXPONENT)
+            exponents = xp.maximum(distances[strip] * source.formula.scale, lowest)
             xp.exp(exponents, out=matrix[strip])
             backend.wait()
 

@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from gpusvm.estimators.parameters import named_kernel
 from gpusvm.kernels import Kernel
@@ -29,14 +30,25 @@ GRAM_PARAMETERS = (
 #: Tasks differ in length, so one each would leave workers idle. More would share less.
 TASKS_PER_WORKER = 2
 
+#: A candidate's number and its unfitted model.
+Link = tuple[int, Any]
+
+
+class _Line(NamedTuple):
+    """What the candidates of a chain all set: in the wrappers, in the kernel, and otherwise."""
+
+    setting: Hashable
+    kernel: Hashable
+    along: str | None
+    rest: Hashable
+
 
 @dataclass(frozen=True)
 class Chain:
     """Candidates that differ in one parameter, to be fitted in turn on one fold."""
 
     fold: int
-    #: Each candidate's number and unfitted model.
-    links: list[tuple[int, Any]]
+    links: list[Link]
     #: The parameter that they differ in, if there are several.
     along: str | None
     #: Equal for the chains of a group that name the same kernel.
@@ -61,33 +73,43 @@ def plan(
     done: Container[tuple[int, int]],
 ) -> list[Group]:
     """Group every fit of the numbered `candidates`, but for the (number, fold) that are `done`."""
-    models = {number: configured(estimator, params) for number, params in candidates.items()}
-    shared = {number: innermost(model) for number, model in models.items() if _can_share(model)}
-    along = next((name for name in DIRECTIONS if _varies(name, shared)), None)
-
-    lines = defaultdict(list)
-    for number, params in candidates.items():
-        key: tuple[Hashable, ...] = (None, number, None)
-        if number in shared:
-            prefix, svm = shared[number]
-            free = along if along and isinstance(getattr(svm, along, None), Real) else None
-            key = _keys(params, prefix, free)
-        lines[key].append(number)
-
     on_all_rows = [_can_use_all_rows(trial, *split) for split in trial.splits]
     groups: dict[Any, dict[Hashable, list[Chain]]] = defaultdict(lambda: defaultdict(list))
-    for (setting, kernel, _), numbers in lines.items():
-        if along and len(numbers) > 1 and hasattr(shared[numbers[0]][1], along):
-            numbers.sort(key=lambda at: DIRECTIONS[along] * float(getattr(shared[at][1], along)))
-        transformed = setting is not None and earlier_steps(models[numbers[0]])
+    for (setting, kernel, along, _), line in _lines(estimator, candidates).items():
+        model = line[0][1]
+        sees_x = not earlier_steps(model) and is_classifier(model) == trial.classifying
         for fold, whole in enumerate(on_all_rows):
-            if links := [(at, models[at]) for at in numbers if (at, fold) not in done]:
-                place = setting, None if whole and not transformed else fold
-                varied = along if hasattr(innermost(links[0][1])[1], along or "") else None
-                groups[place][kernel].append(Chain(fold, links, varied, kernel))
+            if links := [link for link in line if (link[0], fold) not in done]:
+                place = setting, None if whole and sees_x else fold
+                groups[place][kernel].append(Chain(fold, links, along, kernel))
     return [
-        Group(*place, list(itertools.chain(*kernels.values()))) for place, kernels in groups.items()
+        Group(setting, fold, list(itertools.chain(*kernels.values())))
+        for (setting, fold), kernels in groups.items()
     ]
+
+
+def _lines(estimator: Any, candidates: dict[int, dict[str, Any]]) -> dict[_Line, list[Link]]:
+    """The candidates that make one chain on each fold, in their order."""
+    models = {number: configured(estimator, params) for number, params in candidates.items()}
+    svms = {number: innermost(model)[1] for number, model in models.items() if _can_share(model)}
+    varied = [
+        name
+        for name in DIRECTIONS
+        if len({_key(getattr(svm, name)) for svm in svms.values() if hasattr(svm, name)}) > 1
+    ]
+    lines: dict[_Line, list[Link]] = defaultdict(list)
+    for number, model in models.items():
+        line = _Line(None, number, None, None)
+        if number in svms:
+            numeric = (
+                name for name in varied if isinstance(getattr(svms[number], name, None), Real)
+            )
+            line = _line(candidates[number], innermost(model)[0], next(numeric, None))
+        lines[line].append((number, model))
+    for line, links in lines.items():
+        if name := line.along:
+            links.sort(key=lambda link: DIRECTIONS[name] * float(getattr(svms[link[0]], name)))
+    return lines
 
 
 def _can_share(model: Any) -> bool:
@@ -95,25 +117,20 @@ def _can_share(model: Any) -> bool:
     return type(svm) in SVMS and isinstance(named_kernel(svm), Kernel)
 
 
-def _varies(name: str, shared: dict[int, tuple[str, Any]]) -> bool:
-    return len({_key(getattr(svm, name)) for _, svm in shared.values() if hasattr(svm, name)}) > 1
-
-
 def _key(value: Any) -> Hashable:
     """Equal only for values that surely mean the same, which 1 and 1.0 need not."""
     return repr(value) if isinstance(value, str | Real | None) else f"at {id(value)}"
 
 
-def _keys(params: dict[str, Any], prefix: str, free: str | None) -> tuple[Hashable, ...]:
-    """What a candidate sets in the wrappers, in the kernel, and elsewhere in the SVM."""
-    setting, kernel, rest = [prefix], [], []
+def _line(params: dict[str, Any], prefix: str, along: str | None) -> _Line:
+    setting, kernel, rest = [prefix], [prefix], [prefix]
     for name, value in sorted(params.items()):
         own = name.removeprefix(prefix).partition("__")[0]
         if not name.startswith(prefix):
             setting.append(f"{name}={_key(value)}")
-        elif own != free:
+        elif own != along:
             (kernel if own in GRAM_PARAMETERS else rest).append(f"{name}={_key(value)}")
-    return tuple(setting), tuple(kernel), tuple(rest)
+    return _Line(tuple(setting), tuple(kernel), along, tuple(rest))
 
 
 def _can_use_all_rows(trial: Trial, train: np.ndarray, test: np.ndarray) -> bool:
@@ -124,10 +141,14 @@ def _can_use_all_rows(trial: Trial, train: np.ndarray, test: np.ndarray) -> bool
     return labels is None or np.unique(labels[train]).size == trial.classes.size
 
 
-def cut(groups: list[Group], workers: int) -> list[Group]:
-    """Smaller groups, so that every worker has one. A kernel's folds are parted last."""
-    # Cutting a fold's own group would have its earlier steps fitted more than once.
-    if len(groups) >= workers and all(group.setting and group.fold is not None for group in groups):
+def cut(groups: list[Group], workers: int, finely: bool = False) -> list[Group]:
+    """Smaller groups, so that every worker has one. A kernel's folds are parted last.
+
+    Cutting a fold's own group has its earlier steps fitted again, so that is done only for want
+    of groups, or `finely`.
+    """
+    own = all(group.setting and group.fold is not None for group in groups)
+    if own and len(groups) >= workers and not finely:
         return groups
     kernels = [
         (group, list(chains))

@@ -1,6 +1,7 @@
 """A digest of data, estimators and functions that is the same in every process."""
 
 import functools
+import pickle
 import types
 from collections.abc import Mapping
 from numbers import Real
@@ -46,8 +47,12 @@ def _essence(value: Any, within: tuple[int, ...]) -> Any:
     if hasattr(value, "__array__"):
         array = np.ascontiguousarray(value)
         return of(array.tolist()) if array.dtype == object else joblib.hash(array)
-    parts = _parts(value)
-    return joblib.hash(value) if parts is None else [type(value).__name__, of(parts)]
+    if (parts := _parts(value)) is not None:
+        return [type(value).__name__, of(parts)]
+    try:
+        return joblib.hash(value)
+    except (TypeError, pickle.PicklingError):  # Such as a lock or an open file.
+        return type(value).__name__
 
 
 def _parts(value: Any) -> Any:

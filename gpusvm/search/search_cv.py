@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.model_selection._validation import (
@@ -89,7 +89,19 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
         return_train_score: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
-        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+        super().__init__(
+            estimator,
+            param_grid,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            refit=refit,
+            cv=cv,
+            verbose=verbose,
+            pre_dispatch=pre_dispatch,
+            error_score=error_score,
+            return_train_score=return_train_score,
+        )
+        self.checkpoint = checkpoint
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Try every candidate on every fold, and refit the best to all rows.
@@ -139,11 +151,13 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
                 fitted["feature_names_in_"] = best.feature_names_in_
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(fitted)
+        for name, value in fitted.items():
+            setattr(self, name, value)
         return self
 
     def _try_all(self, trial: Trial, grid: list[dict[str, Any]] | None, ledger: Ledger) -> None:
-        workers, folds = Workers(trial, self.n_jobs, self.pre_dispatch), len(trial.splits)
+        workers = Workers(trial, self.n_jobs, self.pre_dispatch, often=self.checkpoint is not None)
+        folds = len(trial.splits)
         with ExitStack() as stack:
             bar = stack.enter_context(closing(SearchBar())) if self.verbose else None
 
@@ -162,7 +176,7 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
             if grid:
                 try_round(grid)
                 return
-            ranges = Ranges(self.estimator, trial.X, trial.y, trial.fit_params)
+            ranges = Ranges(clone(self.estimator), trial.X, trial.y, trial.fit_params)
             try_round(ranges.coarse())
             for _ in range(MOST_REFINEMENTS):
                 if neighbours := ranges.around(self._leader(ledger, folds)):

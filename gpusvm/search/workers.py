@@ -17,10 +17,16 @@ from gpusvm.search.wrappers import SVMS, innermost
 
 
 class Workers:
-    """Whoever fits a search's candidates, in all of its rounds."""
+    """Whoever fits a search's candidates, in all of its rounds.
 
-    def __init__(self, trial: Trial, n_jobs: int | None, pre_dispatch: int | str) -> None:
+    A joblib worker reports only when its task ends. With `often`, each has just one kernel.
+    """
+
+    def __init__(
+        self, trial: Trial, n_jobs: int | None, pre_dispatch: int | str, often: bool
+    ) -> None:
         self.evaluator, self.n_jobs, self.pre_dispatch = Evaluator(trial), n_jobs, pre_dispatch
+        self.often = often
         self._on_cluster: Any = None
 
     def run(self, groups: list[Group], report: Report) -> None:
@@ -38,7 +44,8 @@ class Workers:
             evaluator = self._send(client) if client else self.evaluator
             form = "generator_unordered" if backend.supports_return_generator else "list"
             parallel = Parallel(count, return_as=form, batch_size=1, pre_dispatch=self.pre_dispatch)
-            for outcomes in parallel(delayed(_run)(evaluator, part) for part in cut(groups, count)):
+            parts = cut(groups, count, finely=self.often)
+            for outcomes in parallel(delayed(_run)(evaluator, part) for part in parts):
                 for outcome in outcomes:
                     report(outcome)
 
