@@ -100,7 +100,7 @@ def _axes(svm: Any, seen: wrappers.Recorder) -> dict[str, Axis]:
             limit = _largest_nu(totals[totals > 0])
         coarse_nu = (-1,) if is_regressor(svm) else (-3, -2, -1, 0)
         axes["nu"] = Axis(float(f"{NU_HEADROOM * limit:.2g}"), coarse_nu, step=0.5, highest=0)
-    if hasattr(kernel, "gamma") and getattr(kernel, "sigma", None) is None:
+    if scale and hasattr(kernel, "gamma") and getattr(kernel, "sigma", None) is None:
         name, unit = (
             "gamma" if isinstance(svm.kernel, str) else "kernel__gamma",
             _gamma(kernel, scale),

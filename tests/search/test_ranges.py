@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_circles
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -58,3 +59,10 @@ def test_refines_beyond_the_coarse_grid_and_repeats_nothing(binary):
     assert found.best_params_ == {"C": 2**-5, "gamma": 2**-4}
     tried = [tuple(params.values()) for params in found.cv_results_["params"]]
     assert len(set(tried)) == len(tried)
+
+
+def test_a_precomputed_kernel_has_only_c(binary):
+    X, y = binary
+    found = SearchCV(SVC(kernel="precomputed"), cv=2).fit(rbf_kernel(X), y)
+    assert set(found.best_params_) == {"C"}
+    assert found.best_score_ > 0.8

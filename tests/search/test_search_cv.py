@@ -219,6 +219,7 @@ def test_transformed_targets(compare, regression):
     )
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="its searches weigh no scores")
 def test_weights_reach_a_pipelines_svm_and_the_scorer(compare, binary):
     fit, grid = {"sample_weight": np.arange(300) % 4}, prefixed("svc")
     found = SearchCV(make_pipeline(StandardScaler(), SVC(tol=TOL)), grid, cv=3).fit(*binary, **fit)

@@ -87,12 +87,13 @@ def test_dask_cluster_that_loses_a_worker(tmp_path):
         def __call__(self, model, X, y):
             self.calls += 1
             first = (self.folder / "arrivals").read_text().split()[0]
-            if self.calls == 6 and first == str(os.getpid()):
+            if self.calls == 3 and first == str(os.getpid()):
                 (self.folder / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return model.score(X, y)
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    options["scheduler_kwargs"] = {"dashboard": False}  # Its port is still opened, so any free one.
     with (
         # By default Dask keeps calling a dead worker for 30 s.
         dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
