@@ -56,7 +56,7 @@ class Formulation(NamedTuple):
             width, (first, second) = levels[0] - levels[1], self.overdrawn
             levels = [levels[0] + first * width, levels[1] - second * width]
             rho = (levels[0] - levels[1]) / 2
-        if not rho > 0 and solution.status is not Status.CONVERGED:
+        if not rho > 0 and solution.status in (Status.STEP_LIMIT, Status.TIME_LIMIT):
             # Stopped before the classes parted, so the unit is the support vectors' mean margin.
             rho = abs(solution.squared_norm) / np.abs(coef).sum()
         if not rho > 0:

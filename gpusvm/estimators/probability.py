@@ -53,8 +53,13 @@ def held_out_scores(
             errors = solution.errors[kept] - gram.backend.to_host(lost)
             part = formulate(kept)
             problem = restarted(part.problem, solution.coef[kept], errors)
-            (result,) = solve(gram, [problem], settings)
-            machine = part.machine(result)
+            try:
+                (result,) = solve(gram, [problem], settings)
+                machine = part.machine(result)
+            except ValueError as error:
+                if error.args != (problem.no_margin,):
+                    raise
+                return []  # A fold may lack the margin that all rows have. Its scores stay 0.
             edges, weights = np.array([0, machine.rows.size]), machine.coef[np.newaxis]
             sums = accurate_sums(gram, rows[held], machine.rows, weights, edges, settings.tol)
         scores[held] = sums.ravel() + machine.intercept
