@@ -6,6 +6,7 @@ among rows whose c can rise.
 """
 
 import inspect
+import math
 from functools import partial
 from itertools import combinations
 
@@ -120,6 +121,8 @@ class _Fit:
         assert np.isfinite(self.coef).all(), "dual_coef_ is not finite"
         # What centring takes from each kernel column, and so from the intercept.
         self.lift = np.zeros(len(self.support))
+        # What it takes from each kernel row, which counts as far as Σc is not quite 0.
+        self.tilt, self.squared_mean = np.zeros(X.shape[0]), 0.0
 
         if kernel is None:
             kernel = params["kernel"]
@@ -133,11 +136,11 @@ class _Fit:
         elif kernel == "precomputed":
             self.block = lambda i, j: dense(X[i][:, j])
         elif kernel == "linear" and centre and not expand:
-            # As Σc = 0, (K c)(x) = Σ c (x − m)·(z − m) + Σ c m·(z − m), free of cancellation.
+            # x·z = (x − m)·(z − m) + m·(z − m) + (x − m)·m + m·m, which is free of cancellation.
             mean = X.T @ weights / weights.sum()
             self.block = lambda i, j: (dense(X[i]) - mean) @ (dense(X[j]) - mean).T
-            for part in _blocks(self.support):
-                self.lift[part] = (dense(X[self.support[part]]) - mean) @ mean
+            self.tilt = np.concatenate([(dense(X[part]) - mean) @ mean for part in _blocks(X)])
+            self.lift, self.squared_mean = self.tilt[self.support], mean @ mean
         else:
             formula = partial(
                 kernel_matrix,
@@ -152,7 +155,7 @@ class _Fit:
 
     def times(self, rows, coef):
         """Return K[rows, support] @ coef."""
-        total = np.zeros((len(rows), *coef.shape[1:]))
+        total = np.multiply.outer(self.tilt[rows], np.apply_along_axis(math.fsum, 0, coef))
         for i in _blocks(rows):
             for j in _blocks(self.support):
                 total[i] += self.block(rows[i], self.support[j]) @ coef[j]
@@ -169,6 +172,7 @@ class _Fit:
         intercept = self.intercept[pair] + self.lift @ coef
         slack = max(falling - rising, self.params["tol"] * unit)
         slack += AT_BOUND * (abs(self.intercept[pair]) + np.abs(self.lift) @ np.abs(coef))
+        slack += np.finfo(float).eps * self.squared_mean * np.abs(coef).sum()
         low, high = sorted([-falling, -rising])
         assert low - slack <= intercept <= high + slack, (
             f"intercept {intercept} of pair {pair} is outside [{low}, {high}]"
@@ -199,8 +203,8 @@ def _ends(errors, coef, lower, upper):
     return errors[falls].max(initial=-np.inf), errors[rises].min(initial=np.inf)
 
 
-def _check_sum(coef, wanted):
-    assert abs(coef.sum() - wanted) <= FEASIBLE * np.abs(coef).sum(), (
+def _check_sum(coef, wanted, slack=0.0):
+    assert abs(coef.sum() - wanted) <= FEASIBLE * np.abs(coef).sum() + slack, (
         f"the coefficients sum to {coef.sum()}, not {wanted}"
     )
 
@@ -277,7 +281,8 @@ def _regressor_gap(fit, y):
     rows = np.flatnonzero(fit.weights > 0)
     coef, bound = fit.spread(fit.coef[0], rows), fit.weights[rows] * fit.params["C"]
     errors = fit.times(rows, fit.coef[0]) - y[rows]
-    _check_sum(coef, 0.0)
+    # What ν leaves unspent lies in both α and α*, and c is their rounded difference.
+    _check_sum(coef, 0.0, 1e-15 * bound.sum() if "nu" in fit.params else 0.0)
     zero = np.zeros(len(rows))
     above = np.array(_ends(errors, np.maximum(coef, 0), zero, bound))
     below = np.array(_ends(errors, np.minimum(coef, 0), -bound, zero))

@@ -49,6 +49,12 @@ def test_copies_of_a_row_are_held_out_together(count):
     assert_allclose(model.predict_proba(rows), expected, atol=1e-5)
 
 
+def test_a_fold_with_no_margin_does_not_fail_the_fit():
+    rows = normal(60, 3, seed=59)
+    model = NuSVC(nu=0.6, kernel="linear", probability=True, random_state=0)
+    assert_allclose(model.fit(rows, labels(rows, noise=1)).predict_proba(rows).sum(axis=1), 1)
+
+
 def test_probabilities_change_no_prediction_and_follow_the_seed(device):
     y = labels(X, 3)
     plain = SVC(device=device).fit(X, y)

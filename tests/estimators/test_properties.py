@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 
-from gpusvm import SVC, NuSVC
+from gpusvm import SVC, NuSVC, OneClassSVM
 from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 from tests import oracle
 from tests.estimators.examples import FIVE, labels, scores, signal
@@ -96,10 +96,13 @@ def draw_case(seed):
     return model, pick(random, np.asarray, np.asarray, sparse.csr_array)(X), y, weights
 
 
-def resolvable(model, X):
+def rounding(model, X):
+    """One float64 rounding of the largest Σ|coef·k|, which the oracle cannot see below."""
     kernel = oracle.kernel_function(model.kernel_, X)
-    sums = np.abs(kernel(X, model.support_vectors_)) @ np.abs(oracle.dense(model.dual_coef_)).T
-    return RESOLVABLE * np.finfo(float).eps * sums.max(initial=0) < model.tol
+    if isinstance(model.kernel_, Linear) and not isinstance(model, OneClassSVM):
+        X = oracle.dense(X) - oracle.dense(X).mean(axis=0)
+    sums = np.abs(kernel(X, X[model.support_])) @ np.abs(oracle.dense(model.dual_coef_)).T
+    return np.finfo(float).eps * sums.max(initial=0)
 
 
 @pytest.mark.large
@@ -120,6 +123,7 @@ def test_a_random_fit_keeps_the_promise(seed, device):
     assert np.isfinite(scores(model, X)).all()
     if caught:
         assert np.max(model.n_iter_) < MOST_STEPS, caught[0].message
-        assert not resolvable(model, X), caught[0].message
+        assert RESOLVABLE * rounding(model, X) > model.tol, caught[0].message
     else:
-        assert oracle.true_gap(model, X, y, weights).max() <= 2 * model.tol
+        blur = 4 * rounding(model, X)
+        assert oracle.true_gap(model, X, y, weights).max() <= 2 * model.tol + blur

@@ -79,9 +79,7 @@ def test_a_full_matrix_is_indexed_beyond_32_bits(tmp_path):
 
 
 @pytest.mark.gpu
-def test_a_full_matrix_of_over_two_billion_values():
-    if choose_backend("auto", np.inf).name == "cpu":
-        pytest.skip("There is no GPU.")
+def test_a_full_matrix_of_over_two_billion_values(card):
     if choose_backend("cuda", 0).free_memory() < 12_000 * MB:
         pytest.skip("The GPU has too little memory.")
     X, y = separable(47_000, 2)
