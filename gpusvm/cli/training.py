@@ -12,7 +12,7 @@ from gpusvm.cli.options import DataFile, Json, Quiet, with_settings
 from gpusvm.workflow.recipe import Recipe
 
 if TYPE_CHECKING:
-    from gpusvm.workflow.training import Grid
+    from gpusvm.workflow.fitting import Grid
 
 NewModel = Annotated[
     Path | None,

@@ -37,6 +37,13 @@ def is_word(text: str) -> bool:
     return text.lower() not in NO_NUMBER and not is_number(text)
 
 
+def share_a_unit(texts: Iterable[str]) -> bool:
+    """Whether each text is a number and then the same word, as in "3.5 kg"."""
+    parts = [re.fullmatch(r"(.*\d)\s*(\D+)", text) for text in texts]
+    units = {part[2] if part and is_number(part[1]) else None for part in parts}
+    return len(units) == 1 and None not in units
+
+
 def shown_decimal(texts: Iterable[str]) -> str | None:
     """The decimal mark of the first number that can be read in only one way."""
     for text in texts:

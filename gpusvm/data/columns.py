@@ -15,6 +15,8 @@ from gpusvm.data.result import DataError, Kind, quote
 UNIQUE_SHARE = 0.9
 #: Fewer distinct values than this are a set of choices: 0, 1, 2, "3+", or a rarely filled flag.
 FEW_VALUES = 8
+#: "36 months" and "60 months" are choices. More values than this with one unit are measurements.
+MOST_SIZES = 24
 #: pandas' name for the index that it and R save unnamed, which gives away labels that are sorted.
 SAVED_INDEX = "Unnamed: 0"
 
@@ -93,6 +95,8 @@ class Column:
         counts = self.words().value_counts().drop("", errors="ignore")
         many = len(counts) >= min(FEW_VALUES, len(self.values))
         unique = many and len(counts) > UNIQUE_SHARE * counts.sum()
+        if len(counts) > MOST_SIZES and cells.share_a_unit(counts.index):
+            return "number"  # Which refuses the unit, where categories would hide the order.
         return "ignore" if unique or counts.empty else "category"
 
     def numbers(self, decimal: str | None) -> np.ndarray:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from gpusvm.workflow.fitting import Grid
 from gpusvm.workflow.recipe import Recipe
-from gpusvm.workflow.training import Grid
 
 #: The data sets that scikit-learn carries in its package.
 SAMPLES = ("breast_cancer", "diabetes", "digits", "iris", "wine")

@@ -106,7 +106,7 @@ def read(file: BinaryIO) -> Saved:
     with io.TextIOWrapper(file, "utf-8-sig") as text:
         lines = text.readlines()
     if not lines[-1].endswith("\n"):
-        raise ValueError(f"line {len(lines)} is cut off")
+        raise ValueError(f"line {len(lines)} lacks its line ending, so it may be cut off")
     end = next((at for at, line in enumerate(lines) if line.split() == ["SV"]), None)
     if end is None:
         raise ValueError("the line 'SV' is missing")

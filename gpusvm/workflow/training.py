@@ -1,21 +1,20 @@
 """The course of a run: read, split, search or fit, choose a threshold, and judge."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-import gpusvm
 from gpusvm.data import Layout
 from gpusvm.estimators import checks
 from gpusvm.model_files import Saved
 from gpusvm.model_files.models import with_threshold
-from gpusvm.workflow import metrics, pipeline, summary
-from gpusvm.workflow.examples import Examples, gram_columns, hold_out, make_folds, read_training
+from gpusvm.workflow import fitting, metrics, pipeline, summary
+from gpusvm.workflow.examples import Examples, gram_columns, hold_out, read_training
+from gpusvm.workflow.fitting import Grid
 from gpusvm.workflow.labels import choose_positive
 from gpusvm.workflow.predictions import (
     Predictions,
@@ -26,9 +25,6 @@ from gpusvm.workflow.predictions import (
 )
 from gpusvm.workflow.recipe import Recipe
 from gpusvm.workflow.thresholds import best_threshold, parse_threshold
-
-#: Values for the SVM's parameters, or "auto" for the search's own range.
-Grid = Mapping[str, list[Any]] | Literal["auto"]
 
 
 class Trial(NamedTuple):
@@ -78,10 +74,11 @@ def train(
 
     began, search, scores = time.perf_counter(), None, None
     if grid is not None or recipe.folds is not None or recipe.scoring or isinstance(threshold, str):
-        search = _search(assembly, examples, recipe, grid, positive, progress)
-        saved, scores = Saved(search.best_estimator_, layout, positive), search.best_oof_scores_
+        search = fitting.search(assembly, examples, recipe, grid, positive, progress)
+        saved = Saved(search.best_estimator_, layout, positive)
+        scores = fitting.out_of_fold_scores(search, assembly.prefix, examples)
     else:
-        saved = Saved(_fit(assembly, examples, recipe, progress), layout, positive)
+        saved = Saved(fitting.fit(assembly, examples, recipe, progress), layout, positive)
     report: dict[str, Any] = {
         "data": summary.of_data(saved, len(examples.numbers)),
         "model": summary.of_svm(saved),
@@ -140,61 +137,6 @@ def _split(
     if data.labels is None and recipe.task != "novelty":
         raise ValueError(f"{recipe.test} lacks labels to test against; use predict for such a file")
     return examples, Examples.of(data)
-
-
-def _fit(assembly: pipeline.Assembly, examples: Examples, recipe: Recipe, progress: bool) -> Any:
-    assembly.svm.set_params(verbose=progress, checkpoint=recipe.checkpoint)
-    # TransformedTargetRegressor passes a fit's arguments on under their own names.
-    name = assembly.prefix.removeprefix("regressor__") + "sample_weight"
-    weights = {} if examples.weights is None else {name: examples.weights}
-    model = assembly.model.fit(examples.features, examples.labels, **weights)
-    Saved(model).svm.verbose = False
-    return model
-
-
-def _search(
-    assembly: pipeline.Assembly,
-    examples: Examples,
-    recipe: Recipe,
-    grid: Grid | None,
-    positive: Any,
-    progress: bool,
-) -> Any:
-    """Search the grid. Without one, cross-validate the single model."""
-    labels = examples.labels
-    if recipe.task == "novelty" and (labels is None or not set(labels.tolist()) <= {-1, 1}):
-        raise ValueError("cross-validating a one-class model needs labels of 1 (normal) and -1")
-    search = gpusvm.SearchCV(
-        assembly.model,
-        None if grid == "auto" else assembly.grid(grid or {}),
-        scoring=metrics.make_scorer(
-            summary.scoring(recipe), 1 if recipe.task == "novelty" else positive
-        ),
-        cv=make_folds(examples, recipe),
-        n_jobs=recipe.jobs,
-        verbose=progress,
-        error_score=np.nan if grid else "raise",
-        checkpoint=recipe.checkpoint,
-    )
-    with _cluster(recipe.scheduler):
-        return search.fit(
-            examples.features, labels, groups=examples.groups, sample_weight=examples.weights
-        )
-
-
-@contextlib.contextmanager
-def _cluster(scheduler: str | None) -> Iterator[None]:
-    if scheduler is None:
-        yield
-        return
-    import joblib
-
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("a scheduler needs Dask; install 'gpusvm[dask]'") from None
-    with Client(scheduler), joblib.parallel_config(backend="dask", n_jobs=-1):
-        yield
 
 
 def _cut(

@@ -57,6 +57,21 @@ def test_cross_validation_is_scikit_learns_and_saves_nothing(gpusvm, customers):
     assert not list(Path().glob("*.gpusvm"))
 
 
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.parametrize("common", [2, 3])
+def test_cross_validation_with_a_class_of_one_row(common, gpusvm):
+    rows = [f"{row % common} 1:{row % common}.{row:02}" for row in range(30)]
+    Path("rare.svm").write_text("\n".join(["-1 1:9", *rows]))
+    found = gpusvm("train -v 3 -g 1 --json rare.svm").json["cross_validation"]
+    assert (found["correct"], found["rows"]) == (30, 31)
+
+
+def test_measurements_with_a_unit_are_not_taken_for_categories(gpusvm, customers):
+    customers.assign(months=customers.months.astype(str) + " mo").to_csv("units.csv", index=False)
+    assert "line 2, column 'months'" in gpusvm("train units.csv", status=1).err
+    gpusvm("train units.csv --categorical months")
+
+
 def test_churn_from_end_to_end(gpusvm, customers):
     report = gpusvm(
         "search churn.csv model --grid c=0.3,3 --grid gamma=0.01,0.1 --class-weight balanced "
