@@ -1,5 +1,7 @@
 """The command line. A command imports NumPy and the rest only once it runs."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +12,10 @@ import typer
 import gpusvm
 from gpusvm.cli import console, machine, predicting, running, training
 from gpusvm.cli.libsvm_flags import translate
+
+#: Importing scikit-learn and Numba makes many objects and next to no garbage. Collecting
+#: as often as Python would, and again at exit, costs a short run about a sixth of its time.
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 # Plain help prints in a third of the time that Rich's takes.
 app = typer.Typer(
@@ -51,11 +57,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     >>> main(["predict", "rows.csv", "absent.gpusvm"])
     1
     """
+    if arguments is None:  # The process is ours.
+        arguments = sys.argv[1:]
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     console.tolerate_any_text()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: console.say(f"warning: {message}")
         try:
-            app(translate(sys.argv[1:] if arguments is None else arguments), prog_name="gpusvm")
+            app(translate(arguments), prog_name="gpusvm")
         except SystemExit as end:
             return int(end.code or 0)
         except OSError as error:
