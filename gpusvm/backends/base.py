@@ -83,8 +83,8 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def pick(self, matrix: Array, rows: Array, columns: Array) -> Array:
-        """`matrix[rows][:, columns]`, C-contiguous."""
+    def pick(self, matrix: Array, rows: Array, columns: Array, out: Array = None) -> Array:
+        """`matrix[rows][:, columns]`, in `out` if that is given: C-contiguous, of the same type."""
 
     @abstractmethod
     def smallest(self, values: Array, count: int) -> Array:

@@ -15,6 +15,7 @@ from gpusvm.formula import DOT
 from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import ComputedGram, LinearGram, find_centre, make_rows
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows
+from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import Kernel
 from gpusvm.kernels.algebra import RowFunction, row_factors
 
@@ -90,6 +91,8 @@ class TrainingRows:
                 else PrecomputedGram(backend, X)
             )
             given.read_diagonal()
+            if isinstance(given, PrecomputedGram):
+                return Source(FullGram(given, np.arange(self.count), given.matrix))
             return Source(given)
         functions: list[RowFunction] = []
         formula, origin = kernel.formula(functions), None

@@ -1,12 +1,13 @@
 """What the solver and prediction ask of a Gram matrix."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusvm.backends.base import Array, Backend
-from gpusvm.gram.rounding import Rounding
+from gpusvm.gram.rounding import Rounding, worst_noise
 
 
 class Selection(NamedTuple):
@@ -32,6 +33,10 @@ class Gram(ABC):
     times_cost: float
     #: Bytes in a value of rung 0.
     itemsize = 8
+
+    def dtype(self, rung: int) -> type:
+        """The precision of a rung's blocks. Only the first can be float32."""
+        return np.float32 if rung == 0 and self.itemsize == 4 else np.float64
 
     def select(self, rows: np.ndarray) -> Selection:
         """Prepare distinct rows for `times`."""
@@ -60,6 +65,15 @@ class Gram(ABC):
     @abstractmethod
     def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
         """How large and how inexact the values are, for the left rows and for the right."""
+
+    def worst_noise(self, weights: np.ndarray) -> float:
+        """At least the noise of rung 0 in any product with `weights`, whatever its rows."""
+        return worst_noise(*self._worst_rounding, weights)
+
+    @functools.cached_property
+    def _worst_rounding(self) -> tuple[float, float]:
+        magnitude, relative = self.rounding(0)[0]
+        return float(magnitude.max()), float(relative.max())
 
     def economise(self) -> None:  # noqa: B027 (only a stored matrix has anything to give up)
         """Give up stored values, because memory has run out."""

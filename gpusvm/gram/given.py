@@ -70,11 +70,7 @@ class PrecomputedGram(_GivenGram):
 
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         to_device = self.backend.to_device
-        values = self.backend.pick(self.matrix, to_device(rows), to_device(columns))
-        if out is None:
-            return values.astype(np.float64, copy=False)
-        out[...] = values
-        return out
+        return self.backend.pick(self.matrix, to_device(rows), to_device(columns), out)
 
 
 class CallableGram(_GivenGram):

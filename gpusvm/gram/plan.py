@@ -19,7 +19,7 @@ NEGLIGIBLE_BYTES = 16 * MEGABYTE
 #: Storing pays once a value costs this many reads: it must also be written, to fresh pages.
 READS_PER_DEAR_VALUE = 8
 #: A problem of this size has most of its values in its working sets anyway.
-SMALL_PROBLEM = 1024
+SMALL_PROBLEM = 2000
 #: With this many problems over each value, nearly every row moves in one of them.
 MUCH_REUSE = 4
 #: A cache of fewer columns than a round may move would be emptied every round.

@@ -37,6 +37,13 @@ def noise(rows: Rounding, columns: Rounding, weights: np.ndarray) -> np.ndarray:
         return SIGMAS * rows.magnitude * (rows.relative * spread + inherited)
 
 
+def worst_noise(magnitude: float, relative: float, weights: np.ndarray) -> float:
+    """`noise` if every row and column had this m and r."""
+    spread = math.sqrt(np.einsum("i,i", weights, weights))
+    coherent = COHERENT_SHARE * abs(float(weights.sum()))
+    return SIGMAS * magnitude * magnitude * relative * (2 * spread + coherent)
+
+
 def _worst_norm(vectors: np.ndarray) -> float:
     return math.sqrt(np.square(vectors).sum(axis=-1).max())
 

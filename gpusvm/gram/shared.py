@@ -97,7 +97,7 @@ class _SummingGram(FullGram):
 
     def __init__(self, source: Gram, members: np.ndarray, matrix: Array) -> None:
         super().__init__(source, members, matrix)
-        rows, unit = source.rounding(0)[0], np.finfo(self.dtype).epsneg
+        rows, unit = source.rounding(0)[0], np.finfo(self.dtype(0)).epsneg
         self._rounding = rows._replace(relative=rows.relative + LIBRARY_ROUNDING * float(unit))
 
     def rounding(self, rung: int) -> tuple[Rounding, Rounding]:

@@ -36,7 +36,6 @@ class _StoredGram(Gram):
     def __init__(self, source: Gram, bands: list[np.ndarray]) -> None:
         self.source, self.bands, self.backend = source, bands, source.backend
         self.rungs, self.itemsize = source.rungs, source.itemsize
-        self.dtype = np.float32 if source.itemsize == 4 else np.float64
         self.block_cost = self.times_cost = source.block_cost
         size = 1 + max(band.max(initial=0) for band in bands)
         self.band_of, self.position_of = np.zeros(size, np.int32), np.zeros(size, np.int64)
@@ -81,10 +80,10 @@ class FullGram(_StoredGram):
 
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         matrix, to_device = self.matrix, self.backend.to_device
-        if rung or matrix is None or out is not None:
+        if rung or matrix is None:
             return self.source.block(rows, columns, rung, out)
         rows, columns = to_device(self.position_of[rows]), to_device(self.position_of[columns])
-        return self.backend.pick(matrix, rows, columns).astype(self.dtype, copy=False)
+        return self.backend.pick(matrix, rows, columns, out)
 
     def times(self, rows: Selection, columns: np.ndarray, weights: np.ndarray, rung: int) -> Array:
         matrix, backend = self.matrix, self.backend
@@ -157,6 +156,30 @@ class CachedGram(_StoredGram):
                 backend.wait()  # Another thread may drop the page.
         return out
 
+    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
+        """A working set's free rows have moved before, so most of its block can be read."""
+        if rung or out is None or not self.capacity:
+            return self.source.block(rows, columns, rung, out)
+        backend, bands = self.backend, self.band_of[columns]
+        breaks = [0, *np.flatnonzero(bands[1:] != bands[:-1]) + 1, columns.size]
+        with self._lock:
+            pages = [self._pages.get(bands[start]) for start in breaks[:-1]]
+            slots = [page.slot_of[rows].astype(np.int64) for page in pages if page]
+        known = np.min(slots, axis=0) >= 0 if len(slots) == len(pages) else np.zeros(1, bool)
+        if 4 * np.count_nonzero(known) < rows.size:
+            return self.source.block(rows, columns, rung, out)
+        old, new = backend.to_device(known.nonzero()[0]), (~known).nonzero()[0]
+        for page, where, (start, stop) in zip(
+            pages, slots, itertools.pairwise(breaks), strict=True
+        ):
+            positions = backend.to_device(self.position_of[columns[start:stop]])
+            out[old, start:stop] = backend.pick(
+                page.values, backend.to_device(where[known]), positions
+            )
+        out[backend.to_device(new)] = self.source.block(rows[new], columns, 0)
+        backend.wait()  # Another thread may drop the pages.
+        return out
+
     def _fetch(self, band: int, columns: np.ndarray, capacity: int) -> tuple[Array, Array]:
         """A page that holds `columns`, and their slots in it."""
         members = self.bands[band]
@@ -164,7 +187,7 @@ class CachedGram(_StoredGram):
             page = self._pages.pop(band, None)
             if page is None or page.used + (page.slot_of[columns] < 0).sum() > len(page.values):
                 del page  # Before its successor is allocated.
-                values = self.backend.xp.empty((capacity, members.size), self.dtype)
+                values = self.backend.xp.empty((capacity, members.size), self.dtype(0))
                 self.backend.wait()
                 page = _Page(values, self.band_of.size)
             self._pages[band] = page

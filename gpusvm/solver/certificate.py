@@ -31,15 +31,15 @@ class Verdict(NamedTuple):
 def certify(state: State, tol: float) -> Verdict:
     """Make exact, in `state.errors`, the errors that matter, and bound the true gap."""
     problem, top = state.problem, state.gram.rungs - 1
-    extremes = state.extremes(state.errors)
-    allowed = PROMISED_TOLS * tol * extremes.unit(problem)
+    found = state.survey()
+    allowed = PROMISED_TOLS * tol * found.unit
     estimate = np.maximum(
         state.noise(state.everyone, state.coef, state.rung), state.inherited_noise
     )
     state.inherited_noise, exact = estimate.copy(), np.zeros(estimate.size, bool)
 
     while True:
-        excess = _excess(state, extremes.middles)
+        excess = state.excess(state.everyone, state.errors, found.levels)
         doubtful = ~(excess + estimate <= allowed / 2) & ~(estimate <= allowed / 8) & ~exact
         if not exact.any() and not estimate.max() < NEGLIGIBLE_SHARE * allowed:
             doubtful[np.argpartition(-excess, min(SAMPLED, excess.size - 1))[:SAMPLED]] = True
@@ -55,19 +55,8 @@ def certify(state: State, tol: float) -> Verdict:
         state.errors[variables], exact[variables] = fresh, True
         if shortfall > TRUSTED_SHARE:
             estimate = estimate * min(shortfall, 1e100) * SIGMAS
-        extremes = state.extremes(state.errors)
+        found = state.survey()
 
     if exact.any():  # Nothing is more exact than the top rung, so it gets no allowance for chance.
         estimate[exact] = state.noise(exact.nonzero()[0], state.coef, top) / SIGMAS
-    unit = extremes.unit(problem)
-    return Verdict(extremes.gap / unit, state.extremes(state.errors, estimate).gap / unit)
-
-
-def _excess(state: State, levels: list[float]) -> np.ndarray:
-    """How far each error lies on the wrong side of its group's level."""
-    problem = state.problem
-    above = state.errors - np.repeat(levels, np.diff(problem.edges))
-    return np.maximum(
-        np.where(state.coef < problem.upper, -above, -np.inf),
-        np.where(state.coef > problem.lower, above, -np.inf),
-    )
+    return Verdict(found.gap / found.unit, state.survey(estimate).gap / found.unit)

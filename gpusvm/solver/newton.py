@@ -10,9 +10,9 @@ import numpy as np
 from gpusvm.backends.base import Array, Backend
 from gpusvm.host.pool import stop_if_abandoned
 from gpusvm.host.resources import serial_blas
+from gpusvm.solver.block import Change
 from gpusvm.solver.start import scatter
 from gpusvm.solver.state import State
-from gpusvm.solver.working_set import Change
 
 #: Inverting a matrix of this side takes half a second, within which Ctrl-C is still prompt.
 MOST_VARIABLES = 2048
@@ -23,23 +23,26 @@ RIDGE = 1e-10
 KEPT_DISTANCE = 0.1
 
 
-def newton_cost(free: int) -> float:
-    """Nanoseconds for a step on `free` variables: the inverse, and a pivot for every other one."""
-    free = min(free, MOST_VARIABLES)
-    return 300_000 + 15_000 * free + 0.08 * free**3
+def newton_cost(size: int) -> float:
+    """Nanoseconds for a step on `size` variables: the inverse, and a pivot for every other one."""
+    return 500_000 + 15_000 * size + 0.08 * size**3
 
 
-def newton_step(state: State) -> Change | None:
-    """The step, or None if it finds no descent, as it may with an indefinite kernel."""
+def newton_step(state: State, size: int, levels: list[float], turn: int) -> Change | None:
+    """A step on at most `size` free variables, drawn by `turn` with a bias to those most astray.
+
+    None if it finds no descent, as it may with an indefinite kernel.
+    """
     problem, backend = state.problem, state.backend
     positions = np.flatnonzero(state.free(state.active))
-    errors = backend.to_host(state.active_errors)[positions]
     variables, bend = state.active[positions], np.zeros(positions.size)
+    errors = backend.to_host(state.active_errors[backend.to_device(positions)])
     if problem.separable is not None:
         bend = problem.separable.take(variables).derivatives(state.coef[variables])[1]
-    if variables.size > MOST_VARIABLES:
-        draw = scatter(variables + state.coef.view(np.int64)[variables] % 1024)
-        some = np.sort(np.lexsort([draw, bend])[:MOST_VARIABLES])
+    if variables.size > size:
+        promise = state.excess(variables, errors, levels) / np.sqrt(bend if bend.any() else 1)
+        draw = promise / (scatter(variables * (2 * turn + 1)) + 1e-9)
+        some = np.sort(np.argpartition(-draw, size)[:size])
         variables, errors, bend = variables[some], errors[some], bend[some]
     second = variables >= (problem.split or 0)
     groups = [group for group in (~second, second) if group.any()]
@@ -54,7 +57,7 @@ def newton_step(state: State) -> Change | None:
         upper = coef + (1 - KEPT_DISTANCE) * (upper - coef)
     rows = problem.rows[variables]
     with serial_blas(), np.errstate(all="ignore"):
-        kernel = state.gram.block(rows, rows, state.gram.rungs - 1)
+        kernel = state.gram.block(rows, rows, state.gram.rungs - 1).astype(np.float64, copy=False)
         noise = 1e-15 * variables.size * np.abs(backend.to_host(kernel.diagonal()))
         _centre(kernel, int(noise.argmin()))
         try:
@@ -86,7 +89,10 @@ def _invert(backend: Backend, kernel: Array, extra: np.ndarray) -> Array:
     on_device = backend.to_device(scales)
     matrix = (kernel + constant) * on_device * on_device[:, np.newaxis]
     matrix += xp.diag(backend.to_device(extra * scales**2 + RIDGE))
-    return xp.linalg.inv(matrix) * on_device * on_device[:, np.newaxis]
+    inverse = xp.linalg.inv(matrix) * on_device * on_device[:, np.newaxis]
+    return (
+        inverse + inverse.T
+    ) / 2  # The walk cancels most of it, which any asymmetry would spoil.
 
 
 def _walk(
@@ -162,6 +168,6 @@ def _search_line(
         if not slope < 0:
             break
         if rise < -1.5 * slope:
-            return Change(variables, stepped, 0, -slope - rise / 2)
+            return Change(variables[change != 0], stepped[change != 0], 0, -slope - rise / 2)
         stepped, curvature = coef + change / 2, curvature / 4
     return None

@@ -1,77 +1,163 @@
 """How large a round is, how far its pair steps go, and when to shrink or take a Newton step.
 
-These choices change the speed, never the answer. They follow from the backend's cost model and
-from counts, not from a clock, so that a fit can be repeated bit for bit.
+These choices change the speed, never the promise. They follow from counts and the backend's
+cost model, not from a clock, so that a fit can be repeated bit for bit.
 """
 
 import math
 
 import numpy as np
 
-from gpusvm.solver.newton import newton_cost
+from gpusvm.gram.base import Gram
+from gpusvm.solver.block import Change
+from gpusvm.solver.newton import MOST_VARIABLES, newton_cost
 from gpusvm.solver.pair_steps import LARGEST_WORKING_SET
-from gpusvm.solver.problem import Extremes, Settings
+from gpusvm.solver.problem import Settings
 from gpusvm.solver.state import State
-from gpusvm.solver.working_set import Change, WorkingSet, E
+from gpusvm.solver.working_set import Shape, WorkingSet
 
-#: Nanoseconds that a pair step spends on each variable of its working set.
-STEP_COST = 0.3
-#: Pair steps stop once they have cut the gap to this share: beyond it, the variables outside the
+#: Nanoseconds that a pair step spends on each variable of its working set, and how many
+#: variables its fixed part is worth.
+STEP_COST, STEP_OVERHEAD = 0.3, 130
+#: Choosing looks at each active error for as long as this many reads of a stored value take.
+READS_PER_CHOICE = 40
+#: A problem is solved in one block if that costs no more than this many rounds' overhead.
+ROUNDS_PER_WHOLE_BLOCK = 14
+#: Larger blocks fall out of the processor's cache, which slows every pair step.
+BLOCK_BYTES = 2**26
+#: The most of a working set that the last one's free variables may take.
+KEPT_SHARE = 0.8
+#: A working set takes all the active variables if they are at most this many times its size.
+STRETCH = 1.3
+#: Pair steps stop when they have cut the gap to this share. Beyond it, the variables outside the
 #: working set matter more.
-REDUCTION = E("RED", 0.1)
-STEPS_PER_VARIABLE = E("SPV", 10)
-SHRINK_SHARE = E("SHARE", 0.2)
-REACH = E("REACH", 1)
-NEWTON = E("NEWTON", 2)
+CUT = 0.1
+#: With none outside, they stop where their own float32 errors start to mislead.
+DEEPEST_CUT = 1e-4
+#: The share of the tolerance that they aim for, so that the update's rounding does not undo it.
+AIM = 0.9
+#: Shrinking is worth its copies for this share of the active variables.
+LEAST_SHRINK = 0.2
+#: The worst violators of a smooth kernel lie close together, and a few steps satisfy them all. So
+#: the search is spread out if fewer than this share of the newcomers moved, though nearly all
+#: (the second share) were violators.
+LEAST_MOVED, LEAST_VIOLATING = 0.5, 0.9
+#: A working set that wants more pair steps than this, a variable and besides, is ill-conditioned.
+STEPS_PER_VARIABLE, SPARE_STEPS = 10, 1000
+#: So may be one whose variables moved this many times each.
+STEPS_PER_MOVED = 4
+#: The first Newton steps are small, which is enough to see whether they help.
+FIRST_NEWTON_SIZE = 256
+#: The time that Newton steps get, relative to ill-conditioned rounds: at first, least and most.
+FIRST_TRUST, LEAST_TRUST, MOST_TRUST = 0.5, 0.1, 8
+
+
+def value_cost(gram: Gram) -> float:
+    """Nanoseconds for a value of a block to reach the host."""
+    return gram.block_cost + gram.backend.copy_cost
+
+
+def fits_one_block(gram: Gram, variables: int) -> bool:
+    cheap = variables**2 * value_cost(gram) <= ROUNDS_PER_WHOLE_BLOCK * gram.backend.round_cost
+    return (
+        cheap and variables <= LARGEST_WORKING_SET and variables**2 * gram.itemsize <= BLOCK_BYTES
+    )
+
+
+def most_steps(size: int) -> int:
+    return STEPS_PER_VARIABLE * size + SPARE_STEPS
+
+
+def _update_cost(state: State, moved: int) -> float:
+    return state.backend.round_cost + state.active.size * moved * state.gram.times_cost
+
+
+class NewtonSchedule:
+    """Rounds that creep earn time for Newton steps, and more of it while those do better."""
+
+    def __init__(self) -> None:
+        self.trust, self.largest = FIRST_TRUST, MOST_VARIABLES
+        self._size, self._credit, self._pair_rate = FIRST_NEWTON_SIZE, 0.0, 0.0
+
+    def size(self, state: State) -> int:
+        """How many variables a Newton step should take now: 0 until one has been earned."""
+        size = min(state.free_count, self._size, self.largest)
+        return size if size > 1 and self._credit >= newton_cost(size) else 0
+
+    def after_pair_steps(self, change: Change, cost: float) -> None:
+        self._pair_rate = change.fall / cost
+        if self.trust > 1 or change.steps > STEPS_PER_MOVED * change.variables.size:
+            self._credit += self.trust * cost
+
+    def after_newton(self, state: State, size: int, change: Change | None) -> None:
+        """Compare the objective's fall for its cost with that of the last pair steps."""
+        cost = newton_cost(size)
+        better = change and change.fall / (cost + _update_cost(state, size)) > self._pair_rate
+        left_some = size < state.free_count
+        self._credit = min(self._credit - cost, 4 * cost) if better and left_some else 0.0
+        if better:
+            self.trust = min(max(4 * self.trust, 1), MOST_TRUST)
+        else:
+            self.trust = max(self.trust / 2, LEAST_TRUST)
+            self._size = 2 * size if left_some else self._size
 
 
 class Pacing:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.largest = LARGEST_WORKING_SET
-        self._rounds = 0
-        self._spent = 0.0
+        self.settings, self.newton = settings, NewtonSchedule()
+        self._block_bytes, self._stride = BLOCK_BYTES, 1
 
     def economise(self) -> bool:
         """Take smaller rounds, for want of memory. False if they can be no smaller."""
-        self.largest //= 4
-        return self.largest >= 64
+        self._block_bytes //= 16
+        self.newton.largest //= 4
+        return self._block_bytes >= 2**14
 
-    def size(self, state: State) -> int:
-        """The next working set's size."""
-        return int(min(E("Q", 512), self.largest))
-
-    def target(self, state: State, chosen: WorkingSet) -> float:
-        """The gap within the working set at which pair steps stop."""
-        tolerance = self.settings.tol * chosen.extremes.unit(state.problem)
-        whole = chosen.variables.size == state.active.size
-        return max(
-            tolerance * (0.9 if whole else 0.5),
-            (1e-4 if whole else REDUCTION) * chosen.extremes.gap,
+    def shape(self, state: State) -> Shape:
+        """Room for the free variables, and as many more as make a block cost twice the choosing."""
+        backend, active = state.backend, state.active.size
+        overhead = backend.round_cost + READS_PER_CHOICE * backend.read_cost * active
+        size = max(32, math.sqrt(2 * overhead / value_cost(state.gram)))
+        if state.problem.separable is None:
+            size, kept_share = size + state.free_count, KEPT_SHARE
+        else:  # Every variable is free, so that is no reason to keep it.
+            kept_share = 0.5
+        itemsize = np.dtype(state.gram.dtype(state.rung)).itemsize
+        size = int(min(size, math.sqrt(self._block_bytes / itemsize)))
+        self._stride = max(1, min(self._stride, active // (2 * size)))
+        return Shape(
+            active if active <= STRETCH * size else size, int(kept_share * size), self._stride
         )
 
     def most_steps(self, chosen: WorkingSet) -> int:
-        return int(STEPS_PER_VARIABLE * chosen.variables.size + 1000)
+        """While Newton steps do the descending, pair steps only bring them new free variables."""
+        return math.ceil(most_steps(chosen.variables.size) / max(1, self.newton.trust))
+
+    def target(self, state: State, chosen: WorkingSet) -> float:
+        """The gap within the working set at which its pair steps stop."""
+        tolerance, gap = self.settings.tol * chosen.survey.unit, chosen.survey.gap
+        if chosen.variables.size < state.active.size:
+            return max(tolerance / 2, CUT * gap)
+        return max(AIM * tolerance, (CUT if state.shrunk else DEEPEST_CUT) * gap)
 
     def shrink(self, state: State, chosen: WorkingSet) -> bool:
-        """Shrink, if that is due and worth it."""
-        due = (
-            self.settings.shrinking
-            and state.active.size > 2 * chosen.variables.size
-            and self._rounds % 2 == 1
-        )
-        return due and state.shrink(chosen.extremes, SHRINK_SHARE, REACH)
+        """Shrink, if that is allowed and worth it."""
+        return self.settings.shrinking and state.shrink(chosen.survey, LEAST_SHRINK)
 
-    def newton_due(self, state: State) -> bool:
-        if self._spent < NEWTON * newton_cost(0):
-            return False
-        due = self._spent > NEWTON * newton_cost(np.count_nonzero(state.free(state.active)))
-        if due:
-            self._spent = 0.0
-        return due
-
-    def count(self, state: State, chosen: WorkingSet, change: Change) -> None:
-        self._rounds += 1
+    def learn(self, state: State, chosen: WorkingSet, change: Change) -> None:
+        """Take note of a round of pair steps, before its change is applied."""
         size = chosen.variables.size
-        if change.steps > size or True:
-            self._spent += change.steps * size * STEP_COST
+        cost = change.steps * (size + STEP_OVERHEAD) * STEP_COST + size**2 * value_cost(state.gram)
+        self.newton.after_pair_steps(change, cost + _update_cost(state, change.variables.size))
+
+        new = (chosen.ages == 0).nonzero()[0]
+        if 2 * new.size < size:  # The free variables fill the set, and none must be passed over.
+            self._stride = 1
+            return
+        moved = np.count_nonzero(chosen.ages[chosen.variables.searchsorted(change.variables)] == 0)
+        excess = state.excess(chosen.variables[new], chosen.errors[new], chosen.survey.levels)
+        violating = np.count_nonzero(excess > 0) / new.size
+        if moved < LEAST_MOVED * new.size and violating > LEAST_VIOLATING:
+            self._stride = 2 * self._stride + 1  # Odd, so that alternating labels are both seen.
+        elif moved > 1.3 * LEAST_MOVED * new.size or violating < 0.9 * LEAST_VIOLATING:
+            self._stride //= 2

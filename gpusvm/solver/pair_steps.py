@@ -24,6 +24,8 @@ LARGEST_WORKING_SET = 2**TAG_BITS - 2 * PADDING
 #: A variable that ends this near to its bound, relative to the move, differs from it by rounding.
 SNAP = 1e-14
 
+#: A gap that grows this much shows an unbounded problem, to be left before anything overflows.
+RUNAWAY = 1e6
 #: Newton steps for one curved move. A coefficient grows about 30 times in each.
 MOST_CURVED_STEPS = 50
 
@@ -61,7 +63,7 @@ def take_pair_steps(
             diagonal[k] += derivatives(loss.kind, loss.scale[k], coef[k])[1]
 
     i = j = 0
-    move = fall = 0.0
+    move = fall = runaway = 0.0
     for step in range(max_steps):
         gap, group, worst = target, -1, 0
         for candidate in range(edges.size - 1):
@@ -70,7 +72,9 @@ def take_pair_steps(
             violation = highest - errors[lowest] - no_rise[lowest]
             if violation > gap:
                 gap, group, worst = violation, candidate, lowest
-        if group < 0:
+        if step == 0:
+            runaway = RUNAWAY * gap
+        if group < 0 or gap > runaway:
             return step, fall
 
         # η is 0 for equal rows, and may be negative for the sigmoid: such a step goes as far as

@@ -48,29 +48,6 @@ class Problem:
         return [slice(*ends) for ends in itertools.pairwise(self.edges)]
 
 
-class Extremes(NamedTuple):
-    """For each group, the least error of those that can rise, and the most of those that can fall."""
-
-    lowest: list[float]
-    highest: list[float]
-
-    @property
-    def gap(self) -> float:
-        return max(0.0, *(high - low for low, high in zip(*self, strict=True)))
-
-    @property
-    def middles(self) -> list[float]:
-        """The middle of each group's interval, or its one finite end."""
-        ends = [[end for end in pair if math.isfinite(end)] for pair in zip(*self, strict=True)]
-        return [sum(pair) / len(pair) if pair else 0.0 for pair in ends]
-
-    def unit(self, problem: Problem) -> float:
-        if problem.unit is not None:
-            return problem.unit
-        positive, negative = self.middles
-        return max(abs(positive - negative) / 2, 1e-300)
-
-
 @dataclass(frozen=True)
 class Settings:
     """How far and how long to solve."""

@@ -9,11 +9,12 @@ import numpy as np
 
 from gpusvm.gram.rounding import SIGMAS
 from gpusvm.host.pool import stop_if_abandoned
+from gpusvm.solver.block import Change
 from gpusvm.solver.problem import Round, Settings
 from gpusvm.solver.state import State
-from gpusvm.solver.working_set import Change, WorkingSet
+from gpusvm.solver.working_set import WorkingSet
 
-#: Checks that read every coefficient are made once in this many rounds.
+#: The gap is compared with the rounding once in this many rounds.
 ROUNDS_PER_CHECK = 8
 #: Rounds that lower neither the gap nor, beyond its rounding, the objective, before we give up.
 PATIENCE = 300
@@ -46,19 +47,21 @@ class Progress:
         self._exact_at, self._moved = errors_were_exact_at, True
         self._best, self._rounds_at_best = Round(0, math.inf, math.inf), len(self.history)
 
-    def count(self, state: State, change: Change) -> None:
-        """Count a change before it is applied."""
+    def record(self, now: Round, coef: np.ndarray) -> None:
+        stop_if_abandoned()
+        self.history.append(now)
+        self.report(now, coef)
+
+    def count(self, change: Change) -> None:
         self.steps += change.steps
         self.objective -= change.fall
-        self._moved = bool((change.coef != state.coef[change.variables]).any())
+        self._moved = change.variables.size > 0
 
     def look(self, state: State, chosen: WorkingSet) -> Ending | None:
         """Record the state before a round, and say why to stop, if at all."""
-        stop_if_abandoned()
-        gap, settings = chosen.extremes.gap, self.settings
-        now = Round(self.steps, gap / chosen.extremes.unit(state.problem), self.objective)
-        self.history.append(now)
-        self.report(now, state.coef)
+        gap, settings = chosen.survey.gap, self.settings
+        now = Round(self.steps, gap / chosen.survey.unit, self.objective)
+        self.record(now, state.coef)
         if now.gap <= settings.tol:
             return Ending.SMALL_GAP
         if self.steps >= settings.max_steps:
@@ -67,9 +70,9 @@ class Progress:
             return Ending.TIME_LIMIT
         if not (self._moved and math.isfinite(gap + now.objective)) or self._stalled(now):
             return Ending.STUCK
+        if state.problem.no_margin and hulls_meet(state, self.objective):
+            return Ending.STUCK
         if len(self.history) % ROUNDS_PER_CHECK == 0:
-            if state.problem.no_margin and hulls_meet(state, self.objective):
-                return Ending.STUCK
             travelled = state.coef - self._exact_at
             if gap < np.median(state.noise(chosen.variables, travelled, state.rung)) / SIGMAS:
                 return Ending.NOISE

@@ -4,21 +4,25 @@ Each problem descends in rounds on the fastest rung, and is then certified. If t
 too wide, it goes on from the corrected errors, and one rung up when that stops helping.
 """
 
+import dataclasses
 import logging
 import math
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from gpusvm.gram.base import Gram
-from gpusvm.host.pool import spread
-from gpusvm.solver import working_set
+from gpusvm.host.pool import SHORTEST_TASK_NS, spread
+from gpusvm.solver.block import Change
 from gpusvm.solver.certificate import PROMISED_TOLS, certify
 from gpusvm.solver.newton import newton_step
-from gpusvm.solver.pacing import Pacing
+from gpusvm.solver.pacing import Pacing, fits_one_block
 from gpusvm.solver.problem import Problem, Round, Settings, Solution, Status
 from gpusvm.solver.progress import Ending, Progress, hulls_meet, objective, squared_norm
+from gpusvm.solver.small import solve_small
 from gpusvm.solver.state import State
+from gpusvm.solver.working_set import WorkingSet, choose
 
 logger = logging.getLogger("gpusvm")
 
@@ -43,49 +47,74 @@ def solve(
                 observer(number, latest, coef)
 
         with gram.backend.active():
-            return _solve(gram, problems[number], settings, Progress(settings, report))
+            return _solve(gram, problems[number], Progress(settings, report))
 
+    # Tiny problems spend their time in Python, where threads would only wait for each other.
+    sizes = [problem.rows.size for problem in problems]
+    if sum(size * size for size in sizes) * (gram.block_cost + 1) < len(sizes) * SHORTEST_TASK_NS:
+        return [solve_one(number) for number in range(len(problems))]
     return spread(solve_one, range(len(problems)))
 
 
 def descend(state: State, progress: Progress, pacing: Pacing) -> Ending:
     """Take rounds on one rung until there is a reason to stop."""
-    previous, settings = state.active[:0], progress.settings
+    previous = None
     while True:
-        chosen = working_set.choose(state, previous, pacing.size(state))
-        ending = progress.look(state, chosen)
-        if ending is Ending.SMALL_GAP and state.shrunk:
+        chosen = choose(state, previous, pacing.shape(state), turn=len(progress.history))
+        if ending := progress.look(state, chosen):
+            was_shrunk = state.shrunk
             state.restore()
+            if not (was_shrunk and ending is Ending.SMALL_GAP):
+                return ending
             state.activate_all()
-        elif ending:
-            state.restore()
-            return ending
         elif not pacing.shrink(state, chosen):
-            change = newton_step(state) if pacing.newton_due(state) else None
+            change = _newton_step(state, chosen, progress, pacing)
             if change is None:
-                steps = int(min(pacing.most_steps(chosen), settings.max_steps - progress.steps))
-                target = pacing.target(state, chosen)
-                change = working_set.step(state, chosen, target, steps, settings.second_order)
-                previous = chosen.variables
-            progress.count(state, change)
-            pacing.count(state, chosen, change)
+                change, previous = _pair_steps(state, chosen, progress, pacing), chosen
+            progress.count(change)
             state.update(change.variables, change.coef)
 
 
-def _solve(gram: Gram, problem: Problem, settings: Settings, progress: Progress) -> Solution:
-    state, pacing, known = State(gram, problem, settings.tol), Pacing(settings), problem.known
+def _newton_step(
+    state: State, chosen: WorkingSet, progress: Progress, pacing: Pacing
+) -> Change | None:
+    if not (size := pacing.newton.size(state)):
+        return None
+    change = newton_step(state, size, chosen.survey.levels, turn=len(progress.history))
+    pacing.newton.after_newton(state, size, change)
+    return change
+
+
+def _pair_steps(state: State, chosen: WorkingSet, progress: Progress, pacing: Pacing) -> Change:
+    settings, target = progress.settings, pacing.target(state, chosen)
+    steps = int(min(pacing.most_steps(chosen), settings.max_steps - progress.steps))
+    block, levels = state.block(chosen.variables), chosen.survey.levels
+    change = block.step(state.coef, chosen.errors, levels, target, steps, settings.second_order)
+    pacing.learn(state, chosen, change)
+    return change
+
+
+def _solve(gram: Gram, problem: Problem, progress: Progress) -> Solution:
+    settings, known, state = progress.settings, problem.known, None
+    pacing = Pacing(settings)
+    small = problem.separable is None and fits_one_block(gram, problem.rows.size)
     while True:
         try:
+            if small and time.monotonic() < settings.deadline:
+                result = solve_small(gram, problem, progress)
+                if isinstance(result, Solution):
+                    return result
+                problem, known = dataclasses.replace(problem, start=result[0]), result
+            state = state or State(gram, problem, settings.tol)
             state.compute_errors(known)
-            status = _climb(state, progress, pacing)
-            return _solution(state, progress, status)
+            return _solution(state, progress, _climb(state, progress, pacing))
         except MemoryError:
             if not pacing.economise():
                 raise
         logger.info("%s ran out of memory; going on with less.", gram.backend.name)
         gram.economise()
         gram.backend.release()
-        known = None
+        known, small = None, False
 
 
 def _climb(state: State, progress: Progress, pacing: Pacing) -> Status:
@@ -119,17 +148,12 @@ def _climb(state: State, progress: Progress, pacing: Pacing) -> Status:
 
 
 def _solution(state: State, progress: Progress, status: Status) -> Solution:
-    problem, errors = state.problem, state.errors
-    extremes, free = state.extremes(errors), state.free(np.s_[:])
-    levels = [
-        float(errors[group][free[group]].mean()) if free[group].any() else middle
-        for group, middle in zip(problem.groups, extremes.middles, strict=True)
-    ]
+    found = state.survey()
     return Solution(
         coef=state.coef,
-        errors=errors - state.slopes(),
-        levels=levels,
-        gap=extremes.gap / extremes.unit(problem),
+        errors=state.errors - state.slopes(),
+        levels=found.levels,
+        gap=found.gap / found.unit,
         objective=objective(state),
         squared_norm=squared_norm(state),
         steps=progress.steps,

@@ -8,8 +8,10 @@ import numpy as np
 from gpusvm.backends.base import Array
 from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.rounding import noise
-from gpusvm.solver.problem import Extremes, Problem
+from gpusvm.solver.block import Block
+from gpusvm.solver.problem import Problem
 from gpusvm.solver.start import scatter
+from gpusvm.solver.survey import Survey, survey
 
 #: Errors start out equal, and taking the first rows of sorted data makes a poor working set. So
 #: ties are broken by a fixed pseudo-random amount: this share of the tolerance.
@@ -41,12 +43,14 @@ class State:
         self.coef, self.rung = problem.start.copy(), 0
         self._tie_break = TIE_BREAK * tolerance
         self._shelves: list[_Shelf] = []
+        self._block: Block | None = None
         self.everyone = np.arange(self.coef.size)
 
     def compute_errors(self, known: tuple[np.ndarray, np.ndarray] | None = None) -> None:
         """Compute every error at the current rung, from `known` ones or else from nothing."""
         coef, errors = known or (np.zeros(self.coef.size), self.problem.linear)
         self.errors = errors + self.slopes()
+        self.free_count = np.count_nonzero(self.free(self.everyone))
         if (self.coef != coef).any():
             self.errors += self.product(self.everyone, self.coef - coef, self.rung)
         #: Errors that were carried over from another β keep that one's noise.
@@ -69,15 +73,27 @@ class State:
         columns, amounts = self._by_row(moved, amounts[moved])
         return noise(rounding.take(self.problem.rows[variables]), rounding.take(columns), amounts)
 
-    def extremes(self, errors: np.ndarray, margin: np.ndarray | float = 0.0) -> Extremes:
-        """The extremes of all variables' `errors`, each made worse by its `margin`."""
-        rising = np.where(self.coef < self.problem.upper, errors - margin, np.inf)
-        falling = np.where(self.coef > self.problem.lower, errors + margin, -np.inf)
-        groups = self.problem.groups
-        return Extremes(
-            [float(rising[group].min(initial=np.inf)) for group in groups],
-            [float(falling[group].max(initial=-np.inf)) for group in groups],
+    def survey(self, margins: np.ndarray | None = None) -> Survey:
+        """Survey the host's errors."""
+        return survey(self.problem, self.coef, self.everyone, self.errors, margins)
+
+    def excess(self, variables: np.ndarray, errors: np.ndarray, levels: list[float]) -> np.ndarray:
+        """How far the variables' errors lie on the wrong side of their group's level."""
+        problem, coef = self.problem, self.coef[variables]
+        above = errors - np.where(variables < problem.edges[1], levels[0], levels[-1])
+        return np.maximum(
+            np.where(coef < problem.upper[variables], -above, -np.inf),
+            np.where(coef > problem.lower[variables], above, -np.inf),
         )
+
+    def block(self, variables: np.ndarray) -> Block:
+        """The kernel block of `variables`: the last one again, or a new one in its memory."""
+        last, self._block = self._block, None
+        if last and last.rung == self.rung and np.array_equal(last.variables, variables):
+            self._block = last
+        else:
+            self._block = Block(self.gram, self.problem, variables, self.rung, last and last.room)
+        return self._block
 
     def free(self, variables: np.ndarray) -> np.ndarray:
         """Which of `variables` lie strictly within their bounds."""
@@ -86,10 +102,10 @@ class State:
 
     def update(self, variables: np.ndarray, coef: np.ndarray) -> None:
         """Give active `variables` new coefficients, and update every active error in one batch."""
-        changed = coef != self.coef[variables]
-        variables, coef = variables[changed], coef[changed]
         before, to_device = self.coef[variables], self.backend.to_device
+        self.free_count -= np.count_nonzero(self.free(variables))
         self.coef[variables] = coef
+        self.free_count += np.count_nonzero(self.free(variables))
         self.active_errors += self._times(self._active_rows, variables, coef - before, self.rung)
         positions = to_device(self.active.searchsorted(variables))
         self.penalties[:, positions] = to_device(self._penalties(variables))
@@ -97,21 +113,20 @@ class State:
             slopes = self.problem.separable.take(variables).derivatives
             self.active_errors[positions] += to_device(slopes(coef)[0] - slopes(before)[0])
 
-    def shrink(self, extremes: Extremes, least_share: float, reach: float) -> bool:
-        """Shelve the variables that violate nothing, if they are `least_share` of the active.
-
-        One counts as such if it lies `reach` of the way across the gap, or further.
-        """
+    def shrink(self, found: Survey, least_share: float) -> bool:
+        """Shelve the variables that violate no other, if they are `least_share` of the active."""
         xp, settled = self.backend.xp, []
-        for (start, stop), lowest, highest in zip(self.spans, *extremes, strict=True):
+        for span, lowest, highest in zip(self.spans, found.lowest, found.highest, strict=True):
             errors, (no_rise, no_fall) = (
-                self.active_errors[start:stop],
-                self.penalties[:, start:stop],
+                self.active_errors[slice(*span)],
+                self.penalties[:, slice(*span)],
             )
-            slack = (1 - reach) * max(highest - lowest, 0)
-            settled.append(
-                (errors + no_rise > highest - slack) & (errors - no_fall < lowest + slack)
+            # A free variable is never shelved, even if its group has no gap left.
+            lowest, highest = (
+                min(lowest, highest) - self._tie_break,
+                max(lowest, highest) + self._tie_break,
             )
+            settled.append((errors + no_rise > highest) & (errors - no_fall < lowest))
         mask = self.backend.to_host(xp.concatenate(settled))
         if not least_share * mask.size < np.count_nonzero(mask) < mask.size:
             return False

@@ -11,7 +11,7 @@ from gpusvm.host.pool import pieces, spread
 
 #: Nanoseconds on one core for a float32 value: its map and sum, and each term of its measure.
 #: A sparse term costs more because every multiply-add loads its own operand.
-MAP_COST, DENSE_TERM_COST, SPARSE_TERM_COST = 0.3, 0.022, 0.04
+MAP_COST, DENSE_TERM_COST, SPARSE_TERM_COST = 0.45, 0.022, 0.05
 #: Nanoseconds for a multiply-add whose operand comes from main memory.
 STREAM_COST = 0.3
 #: Each task packs every strip for itself, which costs as much as about 20 rows.
@@ -21,7 +21,7 @@ FEWEST_TASK_ROWS = 8 * tiles.TILE_ROWS
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
-    round_cost = 100_000
+    round_cost = 250_000
     read_cost = STREAM_COST
     copy_cost = 0.0
 
@@ -51,8 +51,9 @@ class CpuBackend(Backend):
         spread(convert, pieces(len(X), X.size))
         return values, norms
 
-    def pick(self, matrix: Array, rows: Array, columns: Array) -> Array:
-        matrix, out = read_only(matrix), np.empty((rows.size, columns.size), matrix.dtype)
+    def pick(self, matrix: Array, rows: Array, columns: Array, out: Array = None) -> Array:
+        matrix = read_only(matrix)
+        out = np.empty((rows.size, columns.size), matrix.dtype) if out is None else out
         spread(
             lambda part: sums.pick(matrix, rows[part], columns, out[part]),
             pieces(rows.size, out.size),
