@@ -18,9 +18,9 @@ from gpusvm.backends.base import Backend
 OTHER = "set-up and other"
 #: The functions whose time is a phase's, by module and name.
 PHASES = {
-    ("gpusvm.solver.working_set", "choose"): "choose",
-    ("gpusvm.solver.working_set", "step"): "block",
-    ("gpusvm.solver.working_set", "take_pair_steps"): "pair steps",
+    ("gpusvm.solver.solve:", "choose"): "choose",
+    ("gpusvm.solver.block:Block", "__init__"): "block",
+    ("gpusvm.solver.block", "take_pair_steps"): "pair steps",
     ("gpusvm.solver.state:State", "update"): "update",
     ("gpusvm.solver.state:State", "shrink"): "shrink",
     ("gpusvm.solver.state:State", "restore"): "shrink",

@@ -62,13 +62,14 @@ Program = np.ndarray
 def lower(formula: Formula, direct: bool) -> Program:
     """List the steps of `formula`; unless `direct`, distances come from the dot product."""
     positions: dict[tuple[float, ...], int] = {}
-
-    def visit(node: Formula) -> int:
-        if node.op == Op.SQUARED_DISTANCE and not direct:
-            node = Formula(Op.EXPAND, (DOT,))
-        a, b = [*map(visit, node.operands), 0, 0][:2]
-        step = (int(node.op), a, b, node.number, node.scale, node.shift)
-        return positions.setdefault(step, len(positions))
-
-    visit(formula)
+    _place(formula, direct, positions)
     return np.array(list(positions), dtype=STEP)
+
+
+def _place(node: Formula, direct: bool, positions: dict[tuple[float, ...], int]) -> int:
+    """The position of the node's step, added after its operands' if it is new."""
+    if node.op == Op.SQUARED_DISTANCE and not direct:
+        node = Formula(Op.EXPAND, (DOT,))
+    a, b = [*(_place(operand, direct, positions) for operand in node.operands), 0, 0][:2]
+    step = (int(node.op), a, b, node.number, node.scale, node.shift)
+    return positions.setdefault(step, len(positions))

@@ -9,7 +9,7 @@ from gpusvm.backends.inputs import host_array
 from gpusvm.backends.rows import Matrix, Rows, sample
 from gpusvm.formula import DOT, Formula, Op, lower
 from gpusvm.gram.base import Gram, Selection
-from gpusvm.gram.rounding import Rounding, estimate_rounding
+from gpusvm.gram.rounding import Rounding, RoundingRules
 
 #: Up to this width, direct differences cost no more than the expansion and its extra step.
 WIDEST_DIRECT = 32
@@ -115,7 +115,7 @@ class ComputedGram(Gram):
     def _rounding(self, rung: Rung) -> tuple[Rounding, Rounding]:
         def estimate(rows: Rows) -> Rounding:
             norms = rows.norms(rung.dtype)
-            return estimate_rounding(self.formula, norms, rows.factors, rows.terms, *rung)
+            return RoundingRules(norms, rows.factors, rows.terms, *rung).estimate(self.formula)
 
         if rung not in self._roundings:
             right = estimate(self.right)

@@ -48,36 +48,31 @@ def _worst_norm(vectors: np.ndarray) -> float:
     return math.sqrt(np.square(vectors).sum(axis=-1).max())
 
 
-def estimate_rounding(
-    formula: Formula,
-    norms: np.ndarray,
-    factors: np.ndarray,
-    terms: float,
-    dtype: type,
-    direct: bool,
-) -> Rounding:
-    """Apply the rules to rows of squared `norms` and `terms` entries, computed in `dtype`."""
-    unit = 2.0**-24 if dtype is np.float32 else 2.0**-53
-    summing = math.sqrt(terms) / 4
-    # Rounding the rows themselves moves them by this distance. Float64 rows are as given.
-    moved = 0.4 * unit * np.sqrt(norms) if dtype is np.float32 else 0.0
+class RoundingRules(NamedTuple):
+    """The rules for rows of squared `norms` and `terms` entries, computed in `dtype`."""
 
-    def exponential(gamma: float, measure: Formula) -> Any:
-        if direct or measure.op == Op.MANHATTAN:
-            # The distance is relatively exact, and x·exp(−x) < 0.4.
-            slope = math.sqrt(gamma) if measure.op == Op.SQUARED_DISTANCE else gamma
-            return unit * (0.4 + 0.2 * summing) + slope * moved
-        cancelled = unit * norms * (0.7 + summing)  # ‖x‖² + ‖z‖² − 2x·z
-        return 0.4 * unit + gamma * (np.sqrt(cancelled) if measure.op == Op.ROOT else cancelled)
+    norms: np.ndarray
+    factors: np.ndarray
+    terms: float
+    dtype: type
+    direct: bool
 
-    def visit(node: Formula) -> tuple[Any, Any]:
+    def estimate(self, formula: Formula) -> Rounding:
+        with np.errstate(over="ignore", invalid="ignore"):
+            ones = 1 + 0 * self.norms  # NaN for a row that has overflowed.
+            magnitude, relative = self._apply(
+                formula, 2.0**-24 if self.dtype is np.float32 else 2.0**-53
+            )
+            return Rounding(magnitude * ones, relative * ones)
+
+    def _apply(self, node: Formula, unit: float) -> tuple[Any, Any]:
         if node.op == Op.DOT:
-            return np.sqrt(norms), unit * (0.4 + summing / 2)
+            return np.sqrt(self.norms), unit * (0.4 + math.sqrt(self.terms) / 8)
         if node.op == Op.FACTOR:
-            return np.abs(factors[node.number]), 0.6 * unit
+            return np.abs(self.factors[node.number]), 0.6 * unit
         if node.op == Op.EXP:
-            return 1.0, exponential(-node.scale, node.operands[0])
-        (m, r), *second = map(visit, node.operands)
+            return 1.0, 0.4 * unit + self._exponent(-node.scale, node.operands[0].op, unit)
+        (m, r), *second = (self._apply(operand, unit) for operand in node.operands)
         if node.op == Op.ADD:
             return np.hypot(m, second[0][0]), np.maximum(r, second[0][1]) + 0.2 * unit
         if node.op == Op.MULTIPLY:
@@ -87,7 +82,13 @@ def estimate_rounding(
             return 1.0, unit + argument * (r + 0.2 * unit)
         return np.power(argument, node.number / 2), node.number * (r + 0.3 * unit)
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        ones = 1 + 0 * norms  # NaN for a row that has overflowed.
-        magnitude, relative = visit(formula)
-        return Rounding(magnitude * ones, relative * ones)
+    def _exponent(self, gamma: float, measure: Op, unit: float) -> Any:
+        """What the rounding of a distance does to exp(−γ·distance)."""
+        summing = math.sqrt(self.terms) / 4
+        if not self.direct and measure != Op.MANHATTAN:
+            cancelled = unit * self.norms * (0.7 + summing)  # ‖x‖² + ‖z‖² − 2x·z
+            return gamma * (np.sqrt(cancelled) if measure == Op.ROOT else cancelled)
+        # The distance is relatively exact, and x·exp(−x) < 0.4. But float32 has moved the rows.
+        moved = 0.4 * unit * np.sqrt(self.norms) if self.dtype is np.float32 else 0.0
+        slope = math.sqrt(gamma) if measure == Op.SQUARED_DISTANCE else gamma
+        return 0.2 * unit * summing + slope * moved

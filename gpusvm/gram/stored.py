@@ -103,7 +103,9 @@ def fill_symmetric(source: Gram, members: np.ndarray) -> Array:
     """K[members, members] at the first rung, of which only one triangle is computed."""
     backend = source.backend
     matrix = backend.xp.empty((members.size, members.size), f"f{source.itemsize}")
-    if source.block_cost < 8 * backend.read_cost:  # Mirroring costs about four reads a value.
+    # Mirroring costs about four reads a value, and a square must outlast a round trip to a GPU.
+    square_cost = SQUARE_SIDE**2 * source.block_cost
+    if source.block_cost < 8 * backend.read_cost or square_cost < backend.round_cost:
         source.block(members, members, 0, matrix)
     else:
         backend.wait()

@@ -11,7 +11,9 @@ from numba.core import event
 logger = logging.getLogger("gpusvm")
 
 # No fastmath: sums keep their written order, so results do not depend on how work is split.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# No runtime (`_nrt`): loops allocate nothing, and counting references to their arrays would cost
+# atomic operations in every call and a third of the time to compile.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -23,8 +25,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other loops call. It is cached as a part of them."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Compile a function that only other loops call. It is inlined, and cached as a part of them."""
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 def read_only(array: Any) -> Any:

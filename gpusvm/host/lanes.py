@@ -41,16 +41,22 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(lanes).as_pointer())
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(kind).as_pointer())
 
 
-def _loading(lanes: Lanes, array: Any, *others: Any) -> Any:
+def _loading(kind: Any, array: Any, *others: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, lanes), align=1)
+        return builder.load(_address(context, builder, signature, args, kind), align=1)
 
-    return (lanes(array, types.intp, *others), emit) if array.layout == "C" else None
+    return (kind(array, types.intp, *others), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def peek(_: Any, array: Any, at: Any) -> Any:
+    """One element, without the test for a negative index that `array[at]` makes."""
+    return _loading(array.dtype, array)
 
 
 @intrinsic
@@ -73,10 +79,13 @@ def load_like(_: Any, array: Any, at: Any, other: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, value), align=1)
+    """Write lanes, or one number, from element `at` on."""
+    kind = Lanes(array.dtype, value.count) if isinstance(value, Lanes) else array.dtype
 
-    return (types.none(array, types.intp, value), emit) if array.dtype == value.dtype else None
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, kind), align=1)
+
+    return (types.none(array, types.intp, kind), emit) if array.layout == "C" else None
 
 
 @intrinsic

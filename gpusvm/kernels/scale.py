@@ -8,8 +8,8 @@ from scipy import sparse
 from gpusvm.backends.inputs import beside, host_array
 from gpusvm.backends.rows import Matrix
 
-#: Entries whose deviations are held at once.
-CHUNK_ENTRIES = 2**17
+#: Entries whose deviations are held at once: in the cache, or enough to repay a wait for a GPU.
+HOST_ENTRIES, DEVICE_ENTRIES = 2**17, 2**24
 
 
 class DataScale:
@@ -29,7 +29,9 @@ class DataScale:
 
     def _moment(self, origin: float, power: int) -> float:
         X, sums = self.X, np.zeros(self.X.shape[0])
-        step = max(1, CHUNK_ENTRIES // self.features)
+        step = max(
+            1, (HOST_ENTRIES if isinstance(X, np.ndarray) else DEVICE_ENTRIES) // self.features
+        )
         if sparse.issparse(X):
             entries = np.diff(X.indptr)
             deviations = (X.data - np.float64(origin)) ** power

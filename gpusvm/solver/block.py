@@ -87,6 +87,7 @@ class Block:
             second_order,
             target,
             most_steps,
+            np.empty(3 * errors.size, errors.dtype),
         )
         if loss:
             fall += loss.value(before) - loss.value(after)

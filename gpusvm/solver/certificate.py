@@ -1,7 +1,7 @@
 """The certificate: a bound on the true gap, whatever rung the errors were computed on.
 
-Each error has a noise estimate. Those whose noise could hide a violation are recomputed on the
-top rung, and what that shows also tests the estimate.
+Each error has a noise estimate. Those whose noise could hide a violation are recomputed on a
+higher rung, and what that shows also tests the estimate.
 """
 
 from typing import NamedTuple
@@ -30,13 +30,14 @@ class Verdict(NamedTuple):
 
 def certify(state: State, tol: float) -> Verdict:
     """Make exact, in `state.errors`, the errors that matter, and bound the true gap."""
-    problem, top = state.problem, state.gram.rungs - 1
+    problem = state.problem
     found = state.survey()
     allowed = PROMISED_TOLS * tol * found.unit
     estimate = np.maximum(
         state.noise(state.everyone, state.coef, state.rung), state.inherited_noise
     )
     state.inherited_noise, exact = estimate.copy(), np.zeros(estimate.size, bool)
+    left = np.zeros(estimate.size)
 
     while True:
         excess = state.excess(state.everyone, state.errors, found.levels)
@@ -46,17 +47,27 @@ def certify(state: State, tol: float) -> Verdict:
         if not doubtful.any():
             break
         variables = doubtful.nonzero()[0]
+        rung, rest = _exact_rung(state, variables, allowed / 8)
         fresh = (problem.linear + state.slopes())[variables]
-        fresh += state.product(variables, state.coef, top)
+        fresh += state.product(variables, state.coef, rung)
         with np.errstate(divide="ignore", invalid="ignore"):
             shortfall = np.fmax.reduce(
                 np.abs(fresh - state.errors[variables]) / estimate[variables]
             )
-        state.errors[variables], exact[variables] = fresh, True
+        state.errors[variables], exact[variables], left[variables] = fresh, True, rest
         if shortfall > TRUSTED_SHARE:
             estimate = estimate * min(shortfall, 1e100) * SIGMAS
         found = state.survey()
 
-    if exact.any():  # Nothing is more exact than the top rung, so it gets no allowance for chance.
-        estimate[exact] = state.noise(exact.nonzero()[0], state.coef, top) / SIGMAS
-    return Verdict(found.gap / found.unit, state.survey(estimate).gap / found.unit)
+    bound = state.survey(np.where(exact, left, estimate)).gap
+    return Verdict(found.gap / found.unit, bound / found.unit)
+
+
+def _exact_rung(state: State, variables: np.ndarray, negligible: float) -> tuple[int, np.ndarray]:
+    """The first rung above the current one whose noise is negligible, or the top; and that noise."""
+    top = state.gram.rungs - 1
+    for rung in range(state.rung + 1, top):
+        if (noise := state.noise(variables, state.coef, rung)).max() <= negligible:
+            return rung, noise
+    # Nothing is more exact than the top rung, so it gets no allowance for chance.
+    return top, state.noise(variables, state.coef, top) / SIGMAS

@@ -42,17 +42,18 @@ def take_pair_steps(
     second_order: bool,
     target: float,
     max_steps: int,
+    scratch: np.ndarray,
 ) -> tuple[int, float]:
     """Move pairs of `coef` in place until no group's gap is above `target`.
 
     Returns the steps taken and the fall of the objective without its separable term. `errors`
-    has the precision of `kernel`, so it should be given less each group's level.
+    has the precision of `kernel`, so it should be given less each group's level. `scratch`
+    is three times as long.
     """
     size, limits = coef.size, np.finfo(kernel.dtype)
     # Added to an error or taken from it, this rules out a variable that cannot move that way.
     blocked = limits.max / 4
-    no_rise, no_fall = np.empty(size, kernel.dtype), np.empty(size, kernel.dtype)
-    diagonal = np.empty(size, kernel.dtype)
+    no_rise, no_fall, diagonal = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]
     scale = 0.0
     for k in range(size):
         no_rise[k] = 0 if coef[k] < upper[k] else blocked
@@ -62,10 +63,10 @@ def take_pair_steps(
         if loss is not None:
             diagonal[k] += derivatives(loss.kind, loss.scale[k], coef[k])[1]
 
-    i = j = 0
+    i = j = edges[0]  # No step has been taken yet, so any rows will do.
     move = fall = runaway = 0.0
     for step in range(max_steps):
-        gap, group, worst = target, -1, 0
+        gap, group, worst = target, -1, i
         for candidate in range(edges.size - 1):
             span = edges[candidate], edges[candidate + 1]
             lowest, highest = _update(errors, no_rise, no_fall, span, kernel, i, j, move, blocked)

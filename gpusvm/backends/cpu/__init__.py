@@ -76,7 +76,9 @@ class CpuBackend(Backend):
 
         def fill(part: slice) -> None:
             target = flat[part.start * strides[0] :]
-            tiles.fill(program, left, rows[part], right, columns, edges, target, *strides)
+            tiles.sweep(
+                program, left, rows[part], right, columns, edges, block=target, strides=strides
+            )
 
         spread(fill, self._tasks(left, rows.size, columns.size))
 
@@ -93,7 +95,7 @@ class CpuBackend(Backend):
         out = np.zeros((rows.size, edges.size - 1, weights.shape[0]))
 
         def add(part: slice) -> None:
-            tiles.add(program, left, rows[part], right, columns, edges, weights, out[part])
+            tiles.sweep(program, left, rows[part], right, columns, edges, weights, out[part])
 
         spread(add, self._tasks(left, rows.size, columns.size))
         return out

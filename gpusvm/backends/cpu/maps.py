@@ -17,6 +17,7 @@ from gpusvm.host.lanes import (
     load_line,
     maximum,
     multiply_add,
+    peek,
     repeated,
     shift_into_exponent,
     sqrt,
@@ -30,7 +31,7 @@ def exp2_parts(x: Any) -> Any:
     """Return (p, s) with 2**x = p·(1 + s) and p a power of two, for lanes of x ≤ 0."""
 
 
-@overload(exp2_parts)
+@overload(exp2_parts, jit_options={"forceinline": True})
 def _exp2_parts(x):  # type: ignore[no-untyped-def]  # Numba wants the inner function's signature.
     # (2**r − 1)/r on [−½, ½], as a polynomial that is exact to the last bit. `lowest` keeps
     # results, and in float32 their products, clear of denormals, which are slow.
@@ -41,8 +42,8 @@ def _exp2_parts(x):  # type: ignore[no-untyped-def]  # Numba wants the inner fun
         lowest, rounder = -60.0, 1.5 * 2**23 + 127
     else:
         lowest, rounder = -1000.0, 1.5 * 2**52 + 1023
-    coefficients = np.array(series.coef[::-1])
-    terms = coefficients.size
+    coefficients = tuple(series.coef[::-1].tolist())
+    terms = len(coefficients)
 
     def parts(x):  # type: ignore[no-untyped-def]
         x = maximum(lowest, x)
@@ -93,21 +94,13 @@ def apply_map(step: Any, tiles: np.ndarray, a: int, b: int, out: int, size: int)
 
 @subroutine
 def apply_row_terms(
-    step: Any,
-    left: Points,
-    rows: np.ndarray,
-    column_terms: np.ndarray,
-    terms_at: int,
-    tiles: np.ndarray,
-    a: int,
-    out: int,
+    step: Any, left: Points, rows: np.ndarray, z: Any, tiles: np.ndarray, a: int, out: int
 ) -> None:
-    """Compute a step that needs a number for each row and column: a norm or a factor."""
-    z = load_line(column_terms, terms_at)
+    """Compute a step that needs a norm or a factor of each row, and of each column: `z`."""
     for row in range(rows.size):
         at = row * count(z)
         if step.op == Op.EXPAND:
-            squares = multiply_add(load_line(tiles, a + at), -2, z + left.norms[rows[row]])
+            squares = multiply_add(load_line(tiles, a + at), -2, z + peek(left.norms, rows[row]))
             store(tiles, out + at, maximum(0, squares))
         else:
             store(tiles, out + at, z * left.factors[step.number, rows[row]])

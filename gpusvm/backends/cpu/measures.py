@@ -11,7 +11,7 @@ import numpy as np
 from gpusvm.backends.base import Points
 from gpusvm.formula import Op
 from gpusvm.host.jit import subroutine
-from gpusvm.host.lanes import absolute, count, load, load_line, multiply_add, repeated, store
+from gpusvm.host.lanes import absolute, count, load, load_line, multiply_add, peek, repeated, store
 
 
 @subroutine
@@ -24,98 +24,95 @@ def pack_dense(points: Points, columns: np.ndarray, panel: np.ndarray) -> None:
             at = first * width + feature * lanes
             store(panel, at, repeated(0, load(panel, 0)))
             for lane in range(filled):
-                source = columns[np.uint64(first + lane)] * width + feature
-                panel[np.uint64(at + lane)] = values[np.uint64(source)]
+                store(panel, at + lane, peek(values, peek(columns, first + lane) * width + feature))
 
 
 @subroutine
-def pack_sparse(points: Points, columns: np.ndarray, panel: np.ndarray, slots: np.ndarray) -> int:
+def pack_sparse(points: Points, columns: np.ndarray, panel: np.ndarray, slots: np.ndarray) -> None:
     """Give each feature in use a line of the panel, noted in `slots`. Line 0 is all zeros."""
     zeros = repeated(0, load_line(panel, 0))
     store(panel, 0, zeros)
     lines = 1
     for lane in range(columns.size):
         for entry in range(points.starts[columns[lane]], points.starts[columns[lane] + 1]):
-            feature = points.indices[entry]
-            if slots[feature] == 0:
-                slots[feature] = lines
+            feature = peek(points.indices, entry)
+            if peek(slots, feature) == 0:
+                store(slots, feature, lines)
                 store(panel, lines * count(zeros), zeros)
                 lines += 1
-            panel[slots[feature] * count(zeros) + lane] = points.values[entry]
-    return lines
+            store(panel, peek(slots, feature) * count(zeros) + lane, peek(points.values, entry))
 
 
 @subroutine
 def clear_slots(points: Points, columns: np.ndarray, slots: np.ndarray) -> None:
     for column in columns:
         for entry in range(points.starts[column], points.starts[column + 1]):
-            slots[points.indices[entry]] = 0
+            store(slots, peek(points.indices, entry), 0)
 
 
-def _six_rows_at_a_time(add_term: Any) -> Any:
-    """Build the loop for one measure, given how it adds a term `(sum, x, z)`."""
+@subroutine
+def _add_term(op: int, sums: Any, x: float, z: Any) -> Any:
+    if op == Op.DOT:
+        return multiply_add(x, z, sums)
+    difference = x - z
+    if op == Op.SQUARED_DISTANCE:
+        return multiply_add(difference, difference, sums)
+    return sums + absolute(difference)
 
-    @subroutine
-    def measure(
-        values: np.ndarray,
-        offsets: np.ndarray,
-        rows: int,
-        width: int,
-        panel: np.ndarray,
-        start: int,
-        step: int,
-        out: np.ndarray,
-        at: int,
-    ) -> None:
-        zeros, line = repeated(0, load(panel, 0)), count(load_line(panel, 0))
-        for row in range(0, rows, 6):
+
+@subroutine
+def _six_rows_at_a_time(
+    op: int,
+    points: Points,
+    rows: np.ndarray,
+    panel: np.ndarray,
+    columns: int,
+    out: np.ndarray,
+    at: int,
+) -> None:
+    """Six rows against one vector of columns: each load of the panel serves six terms."""
+    zeros, line = repeated(0, load(panel, 0)), count(load_line(panel, 0))
+    values, width, last = points.values, points.width, rows.size - 1
+    for first in range(0, columns, count(zeros)):
+        for row in range(0, rows.size, 6):
+            at_a, at_b = rows[row] * width, rows[min(row + 1, last)] * width
+            at_c, at_d = rows[min(row + 2, last)] * width, rows[min(row + 3, last)] * width
+            at_e, at_f = rows[min(row + 4, last)] * width, rows[min(row + 5, last)] * width
             a = b = c = d = e = f = zeros
             for feature in range(width):
-                z = load(panel, start + feature * step)
-                a = add_term(a, values[np.uint64(offsets[row] + feature)], z)
-                b = add_term(b, values[np.uint64(offsets[row + 1] + feature)], z)
-                c = add_term(c, values[np.uint64(offsets[row + 2] + feature)], z)
-                d = add_term(d, values[np.uint64(offsets[row + 3] + feature)], z)
-                e = add_term(e, values[np.uint64(offsets[row + 4] + feature)], z)
-                f = add_term(f, values[np.uint64(offsets[row + 5] + feature)], z)
-            store(out, at + row * line, a)
-            store(out, at + (row + 1) * line, b)
-            store(out, at + (row + 2) * line, c)
-            store(out, at + (row + 3) * line, d)
-            store(out, at + (row + 4) * line, e)
-            store(out, at + (row + 5) * line, f)
-
-    return measure
-
-
-_dot = _six_rows_at_a_time(subroutine(lambda sum, x, z: multiply_add(x, z, sum)))
-_squares = _six_rows_at_a_time(subroutine(lambda sum, x, z: multiply_add(x - z, x - z, sum)))
-_absolutes = _six_rows_at_a_time(subroutine(lambda sum, x, z: sum + absolute(x - z)))
+                z = load(panel, first * width + feature * count(zeros))
+                a = _add_term(op, a, peek(values, at_a + feature), z)
+                b = _add_term(op, b, peek(values, at_b + feature), z)
+                c = _add_term(op, c, peek(values, at_c + feature), z)
+                d = _add_term(op, d, peek(values, at_d + feature), z)
+                e = _add_term(op, e, peek(values, at_e + feature), z)
+                f = _add_term(op, f, peek(values, at_f + feature), z)
+            target = at + row * line + first
+            store(out, target, a)
+            store(out, target + line, b)
+            store(out, target + 2 * line, c)
+            store(out, target + 3 * line, d)
+            store(out, target + 4 * line, e)
+            store(out, target + 5 * line, f)
 
 
 @subroutine
 def measure_dense(
     op: int,
-    values: np.ndarray,
-    offsets: np.ndarray,
-    rows: int,
-    width: int,
+    points: Points,
+    rows: np.ndarray,
     panel: np.ndarray,
     columns: int,
-    by_lines: bool,
     out: np.ndarray,
     at: int,
 ) -> None:
-    """Measure the rows that start at `offsets` (padded to a multiple of six) against a panel."""
-    lanes, line = count(load(panel, 0)), count(load_line(panel, 0))
-    for first in range(0, columns, lanes):
-        start, step = (first, line) if by_lines else (first * width, lanes)
-        if op == Op.DOT:
-            _dot(values, offsets, rows, width, panel, start, step, out, at + first)
-        elif op == Op.SQUARED_DISTANCE:
-            _squares(values, offsets, rows, width, panel, start, step, out, at + first)
-        else:
-            _absolutes(values, offsets, rows, width, panel, start, step, out, at + first)
+    # Each call has a constant operation, so its inlined loop has no branch.
+    if op == Op.DOT:
+        _six_rows_at_a_time(Op.DOT.value, points, rows, panel, columns, out, at)
+    elif op == Op.SQUARED_DISTANCE:
+        _six_rows_at_a_time(Op.SQUARED_DISTANCE.value, points, rows, panel, columns, out, at)
+    else:
+        _six_rows_at_a_time(Op.MANHATTAN.value, points, rows, panel, columns, out, at)
 
 
 @subroutine
@@ -126,27 +123,46 @@ def dot_sparse(
     for row in range(rows.size):
         sums = zeros
         for entry in range(points.starts[rows[row]], points.starts[rows[row] + 1]):
-            slot = slots[np.uint32(points.indices[np.uint64(entry)])]
+            slot = peek(slots, peek(points.indices, entry))
             z = load_line(panel, slot * count(zeros))
-            sums = multiply_add(points.values[np.uint64(entry)], z, sums)
+            sums = multiply_add(peek(points.values, entry), z, sums)
         store(out, at + row * count(zeros), sums)
 
 
 @subroutine
-def spell_out(
-    op: int, points: Points, rows: np.ndarray, slots: np.ndarray, lines: int, out: np.ndarray
-) -> None:
-    """Write sparse rows densely over the panel's features, for a distance by differences.
+def list_features(slots: np.ndarray, width: int) -> None:
+    """After the slots, list the panel's features in order, and then `width`, which has no line."""
+    at = width + 1
+    for feature in range(width + 1):
+        store(slots, at, feature)
+        at += peek(slots, feature) != 0
 
-    The features that the panel lacks become one entry of the same norm, facing its zero line.
+
+@subroutine
+def distance_sparse(
+    op: int,
+    points: Points,
+    rows: np.ndarray,
+    panel: np.ndarray,
+    slots: np.ndarray,
+    out: np.ndarray,
+    at: int,
+) -> None:
+    """Direct differences, by merging each row with the listed features.
+
+    Terms come in the features' order, so a value does not depend on the rest of the strip.
     """
-    for at in range(rows.size * lines):
-        out[at] = 0
+    zeros, width = repeated(0, load_line(panel, 0)), points.width
     for row in range(rows.size):
-        rest = 0.0
-        for entry in range(points.starts[rows[row]], points.starts[rows[row] + 1]):
-            slot, value = slots[points.indices[entry]], points.values[entry]
-            out[row * lines + slot] = value
-            if slot == 0:
-                rest += abs(value) if op == Op.MANHATTAN else value * value
-        out[row * lines] = rest if op == Op.MANHATTAN else np.sqrt(rest)
+        entry, end = points.starts[rows[row]], points.starts[rows[row] + 1]
+        sums, listed = zeros, width + 1
+        while True:
+            own = peek(points.indices, entry) if entry < end else width
+            feature = min(own, peek(slots, listed))
+            if feature == width:
+                break
+            z = load_line(panel, peek(slots, feature) * count(zeros))
+            x = peek(points.values, entry) if own == feature else out.dtype.type(0)
+            sums = _add_term(op, sums, x, z)
+            entry, listed = entry + (own == feature), listed + (peek(slots, listed) == feature)
+        store(out, at + row * count(zeros), sums)

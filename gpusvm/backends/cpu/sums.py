@@ -4,13 +4,23 @@ import numpy as np
 
 from gpusvm.backends.base import Points
 from gpusvm.host.jit import compiled, subroutine
-from gpusvm.host.lanes import count, load, load_like, multiply_add, repeated, store, total, widen
+from gpusvm.host.lanes import (
+    VECTOR_BYTES,
+    count,
+    load,
+    load_like,
+    multiply_add,
+    peek,
+    repeated,
+    store,
+    total,
+    widen,
+)
 
 #: Positions that fill less than this share of their span are picked out one by one.
 STREAMED_SHARE = 0.25
 
 
-@compiled
 def add_rows(
     matrix: np.ndarray,
     slots: np.ndarray,
@@ -18,45 +28,72 @@ def add_rows(
     positions: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """See `Backend.add_rows`. Both ways of reading do the same arithmetic."""
-    if positions.size == 0:
-        return
+    """See `Backend.add_rows`."""
+    if positions.size:
+        room = int(positions.size / STREAMED_SHARE) + VECTOR_BYTES
+        _add_rows(
+            matrix, slots, weights, positions, out, np.zeros(room), np.zeros(room, matrix.dtype)
+        )
+
+
+@compiled
+def _add_rows(
+    matrix: np.ndarray,
+    slots: np.ndarray,
+    weights: np.ndarray,
+    positions: np.ndarray,
+    out: np.ndarray,
+    sums: np.ndarray,
+    picked: np.ndarray,
+) -> None:
     width, lanes = matrix.shape[1], count(load(matrix, 0))
     span = -((positions[0] - positions[-1] - 1) // lanes) * lanes
-    if span <= width and positions.size > STREAMED_SHARE * span:
-        first = min(positions[0], width - span)
-        sums = np.zeros(span)
-        for at in range(positions.size):
-            sums[positions[at] - first] = out[at]
-        for row in range(slots.size):
-            _add_multiple(matrix, slots[row] * width + first, weights[row], sums)
-        for at in range(positions.size):
-            out[at] = sums[positions[at] - first]
+    streamed = span <= width and positions.size > STREAMED_SHARE * span
+    first = min(positions[0], width - span)
+    for at in range(positions.size):
+        sums[positions[at] - first if streamed else at] = out[at]
+    # Both ways of reading do the same arithmetic.
+    if streamed:
+        for row in range(0, slots.size, 4):
+            _add_four_rows(matrix, slots, weights, row, first, sums, span)
     else:
-        span = -(-positions.size // lanes) * lanes
-        sums, picked = np.zeros(span), np.zeros(span, matrix.dtype)
-        for at in range(positions.size):
-            sums[at] = out[at]
         for row in range(slots.size):
+            start = slots[row] * width
             for at in range(positions.size):
-                picked[at] = matrix[np.uint64(slots[row]), np.uint64(positions[at])]
-            _add_multiple(picked, 0, weights[row], sums)
-        for at in range(positions.size):
-            out[at] = sums[at]
+                store(picked, at, peek(matrix, start + peek(positions, at)))
+            for at in range(0, positions.size, lanes):
+                wide = widen(load(picked, at))
+                store(sums, at, multiply_add(wide, peek(weights, row), load_like(sums, at, wide)))
+    for at in range(positions.size):
+        out[at] = sums[positions[at] - first if streamed else at]
 
 
 @subroutine
-def _add_multiple(values: np.ndarray, start: int, weight: float, sums: np.ndarray) -> None:
-    for at in range(0, sums.size, count(load(values, 0))):
-        wide = widen(load(values, start + at))
-        store(sums, at, multiply_add(wide, weight, load_like(sums, at, wide)))
+def _add_four_rows(
+    matrix: np.ndarray,
+    slots: np.ndarray,
+    weights: np.ndarray,
+    row: int,
+    first: int,
+    sums: np.ndarray,
+    span: int,
+) -> None:
+    """Several streams at once keep more of memory's reads in flight."""
+    last, width = min(row + 4, slots.size), matrix.shape[1]
+    for at in range(0, span, count(load(matrix, 0))):
+        partial = load_like(sums, at, load(matrix, 0))
+        for k in range(row, last):
+            values = widen(load(matrix, peek(slots, k) * width + first + at))
+            partial = multiply_add(values, peek(weights, k), partial)
+        store(sums, at, partial)
 
 
 @compiled
 def pick(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for row in range(rows.size):
+        start = rows[row] * matrix.shape[1]
         for column in range(columns.size):
-            out[row, column] = matrix[np.uint64(rows[row]), np.uint64(columns[column])]
+            store(out, row * columns.size + column, peek(matrix, start + peek(columns, column)))
 
 
 @compiled
@@ -69,7 +106,7 @@ def combine(points: Points, rows: np.ndarray, weights: np.ndarray, out: np.ndarr
                 out[points.indices[entry]] += weight * points.values[entry]
         else:
             for feature in range(points.width):
-                out[feature] += weight * points.values[np.uint64(row * points.width + feature)]
+                out[feature] += weight * peek(points.values, row * points.width + feature)
 
 
 @compiled
@@ -81,8 +118,7 @@ def project(points: Points, rows: np.ndarray, direction: np.ndarray, out: np.nda
         row, dot = rows[at], 0.0
         if points.starts.size:
             for entry in range(points.starts[row], points.starts[row + 1]):
-                feature = np.uint32(points.indices[np.uint64(entry)])
-                dot += values[np.uint64(entry)] * direction[feature]
+                dot += peek(values, entry) * peek(direction, peek(points.indices, entry))
         else:
             if whole:
                 partial = repeated(0, load(direction, 0))
@@ -91,5 +127,5 @@ def project(points: Points, rows: np.ndarray, direction: np.ndarray, out: np.nda
                     partial = multiply_add(x, load(direction, feature), partial)
                 dot = total(partial)
             for feature in range(whole, width):
-                dot += values[np.uint64(row * width + feature)] * direction[np.uint64(feature)]
+                dot += peek(values, row * width + feature) * peek(direction, feature)
         out[at] = dot

@@ -78,8 +78,9 @@ class CudaBackend(Card):
             del rows  # Before the next ones arrive.
         return values, self.to_host(norms)
 
-    def pick(self, matrix: Array, rows: Array, columns: Array) -> Array:
-        out = self.xp.empty((rows.size, columns.size), matrix.dtype)
+    def pick(self, matrix: Array, rows: Array, columns: Array, out: Array = None) -> Array:
+        if out is None:
+            out = self.xp.empty((rows.size, columns.size), matrix.dtype)
         arguments = matrix, matrix.shape[1], rows, columns, columns.size, out.size, out
         self.launch(sums_source(matrix.dtype), "pick", _cover(out.size), *arguments)
         return out
