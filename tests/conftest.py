@@ -67,3 +67,10 @@ def device(request):
 def gpu(request):
     """The same without the CPU. In the test, `import cupy` gives the module that goes with it."""
     return device_name(request)
+
+
+@pytest.fixture
+def small_rounds(monkeypatch):
+    """Make rounds look cheap, so that a few hundred rows take many instead of one block."""
+    monkeypatch.setattr("gpusvm.backends.cpu.CpuBackend.round_cost", 10_000)
+    monkeypatch.setattr("gpusvm.backends.cuda.CudaBackend.round_cost", 10_000)

@@ -13,6 +13,8 @@ from typing import BinaryIO
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a new file that takes the place of `path` only if the block ends without an error."""
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise OSError(f"{os.fspath(path)} is a folder or a device. Give the name of a file.")
     draft = target.with_name(f".gpusvm-{uuid.uuid4().hex}.tmp")
     try:
         file = draft.open("xb")

@@ -17,8 +17,8 @@ from gpusvm.solver.state import State
 #: Inverting a matrix of this side takes half a second, within which Ctrl-C is still prompt.
 MOST_VARIABLES = 2048
 #: Added to the unit diagonal. It bounds the step along a flat valley, and leaves the inverse
-#: about six good digits.
-RIDGE = 1e-10
+#: about six good digits. The second is tried if the first leaves this share of the errors.
+RIDGES, LEFT_BY_RIDGE = (1e-10, 1e-14), 0.1
 #: A separable term is steep next to its bounds, so a step keeps this share of the way to them.
 KEPT_DISTANCE = 0.1
 
@@ -58,18 +58,33 @@ def newton_step(state: State, size: int, levels: list[float], turn: int) -> Chan
     rows = problem.rows[variables]
     with serial_blas(), np.errstate(all="ignore"):
         kernel = state.gram.block(rows, rows, state.gram.rungs - 1).astype(np.float64, copy=False)
-        noise = 1e-15 * variables.size * np.abs(backend.to_host(kernel.diagonal()))
+        noise = 2e-16 * variables.size**0.5 * np.abs(backend.to_host(kernel.diagonal()))
         _centre(kernel, int(noise.argmin()))
-        try:
-            inverse = _invert(backend, kernel, bend + noise)
-        except np.linalg.LinAlgError:
-            return None
-        stepped = _walk(backend, inverse, groups, errors, coef, lower, upper)
-        if not all(_keep_sum(stepped, coef, lower, upper, group) for group in groups):
-            return None
-        change = backend.to_device(stepped - coef)
-        curvature = float(backend.to_host(change @ (kernel @ change)))
-        return _search_line(state, variables, stepped, errors, curvature)
+        best = None
+        for ridge in RIDGES:
+            try:
+                inverse = _invert(backend, kernel, bend + noise, ridge)
+            except np.linalg.LinAlgError:
+                break
+            stepped = _walk(backend, inverse, groups, errors, coef, lower, upper)
+            if not all(_keep_sum(stepped, coef, lower, upper, group) for group in groups):
+                break
+            change = stepped - coef
+            rise = backend.to_host(kernel @ backend.to_device(change))
+            found = _search_line(state, variables, stepped, errors, float(change @ rise))
+            if not found or (best and found.fall < best.fall):
+                break
+            best, free = found, (lower < stepped) & (stepped < upper)
+            left = errors + rise + bend * change
+            if _spread(left, groups, free) <= LEFT_BY_RIDGE * _spread(errors, groups, free):
+                break
+        return best
+
+
+def _spread(errors: np.ndarray, groups: list[np.ndarray], free: np.ndarray) -> float:
+    return max(
+        (np.ptp(errors[group & free]) for group in groups if (group & free).any()), default=0.0
+    )
 
 
 def _centre(kernel: Array, origin: int) -> None:
@@ -81,14 +96,14 @@ def _centre(kernel: Array, origin: int) -> None:
     kernel -= kernel[:, origin].copy()[:, np.newaxis]
 
 
-def _invert(backend: Backend, kernel: Array, extra: np.ndarray) -> Array:
+def _invert(backend: Backend, kernel: Array, extra: np.ndarray, ridge: float) -> Array:
     xp, diagonal = backend.xp, np.abs(backend.to_host(kernel.diagonal()))
     # A constant feature, as harmless as the centring, takes the origin's row off zero.
     constant = float(np.median(diagonal)) or float(diagonal.max()) or 1.0
     scales = (diagonal + constant + extra) ** -0.5
     on_device = backend.to_device(scales)
     matrix = (kernel + constant) * on_device * on_device[:, np.newaxis]
-    matrix += xp.diag(backend.to_device(extra * scales**2 + RIDGE))
+    matrix += xp.diag(backend.to_device(extra * scales**2 + ridge))
     inverse = xp.linalg.inv(matrix) * on_device * on_device[:, np.newaxis]
     return (
         inverse + inverse.T

@@ -94,7 +94,8 @@ class NewtonSchedule:
         cost = newton_cost(size)
         better = change and change.fall / (cost + _update_cost(state, size)) > self._pair_rate
         left_some = size < state.free_count
-        self._credit = min(self._credit - cost, 4 * cost) if better and left_some else 0.0
+        unfinished = left_some or state.problem.separable is not None
+        self._credit = min(self._credit - cost, 4 * cost) if better and unfinished else 0.0
         if better:
             self.trust = min(max(4 * self.trust, 1), MOST_TRUST)
         else:
@@ -141,8 +142,9 @@ class Pacing:
         return max(AIM * tolerance, (CUT if state.shrunk else DEEPEST_CUT) * gap)
 
     def shrink(self, state: State, chosen: WorkingSet) -> bool:
-        """Shrink, if that is allowed and worth it."""
-        return self.settings.shrinking and state.shrink(chosen.survey, LEAST_SHRINK)
+        """Shrink, if that is allowed and worth it. A separable term lets nothing settle."""
+        allowed = self.settings.shrinking and state.problem.separable is None
+        return allowed and state.shrink(chosen.survey, LEAST_SHRINK)
 
     def learn(self, state: State, chosen: WorkingSet, change: Change) -> None:
         """Take note of a round of pair steps, before its change is applied."""

@@ -26,6 +26,9 @@ SNAP = 1e-14
 
 #: A gap that grows this much shows an unbounded problem, to be left before anything overflows.
 RUNAWAY = 1e6
+#: A separable term's curvature 1/α holds only next to α. Uncapped (here in units of 1/C), it would
+#: keep a tiny α from ever being chosen as a partner, however far it has to grow.
+MOST_BEND = 100.0
 #: Newton steps for one curved move. A coefficient grows about 30 times in each.
 MOST_CURVED_STEPS = 50
 
@@ -61,7 +64,7 @@ def take_pair_steps(
         diagonal[k] = kernel[k, k]
         scale = max(scale, abs(kernel[k, k]))
         if loss is not None:
-            diagonal[k] += derivatives(loss.kind, loss.scale[k], coef[k])[1]
+            diagonal[k] += _bend(loss, coef, k)
 
     i = j = edges[0]  # No step has been taken yet, so any rows will do.
     move = fall = runaway = 0.0
@@ -103,7 +106,7 @@ def take_pair_steps(
             no_fall[k] = 0 if coef[k] > lower[k] else blocked
             if loss is not None:
                 _add_slope(errors, loss, coef, k, 1)
-                diagonal[k] = kernel[k, k] + derivatives(loss.kind, loss.scale[k], coef[k])[1]
+                diagonal[k] = kernel[k, k] + _bend(loss, coef, k)
     return max_steps, fall
 
 
@@ -153,6 +156,11 @@ def _partner(
             score = score * score / maximum(eta, flat)
         best = maximum(tagged(score, k), best)
     return tag_of(largest(best))
+
+
+@subroutine
+def _bend(loss: Separable, coef: np.ndarray, k: int) -> float:
+    return min(derivatives(loss.kind, loss.scale[k], coef[k])[1], MOST_BEND / abs(loss.scale[k]))
 
 
 @subroutine

@@ -16,7 +16,7 @@ from gpusvm.solver.working_set import WorkingSet
 
 #: The gap is compared with the rounding once in this many rounds.
 ROUNDS_PER_CHECK = 8
-#: Rounds that lower neither the gap nor, beyond its rounding, the objective, before we give up.
+#: Rounds that do not lower the gap, before we ask whether this rung ever will.
 PATIENCE = 300
 #: Hulls that are nearer than this, squared and relative to the rows' size, meet as far as float64
 #: can tell: separating them would take coefficients whose rounding exceeds the tolerance.
@@ -68,22 +68,31 @@ class Progress:
             return Ending.STEP_LIMIT
         if time.monotonic() >= settings.deadline:
             return Ending.TIME_LIMIT
-        if not (self._moved and math.isfinite(gap + now.objective)) or self._stalled(now):
+        if not (self._moved and math.isfinite(gap + now.objective)) or self._stalled(
+            state, chosen, now
+        ):
             return Ending.STUCK
         if state.problem.no_margin and hulls_meet(state, self.objective):
             return Ending.STUCK
         if len(self.history) % ROUNDS_PER_CHECK == 0:
             travelled = state.coef - self._exact_at
-            if gap < np.median(state.noise(chosen.variables, travelled, state.rung)) / SIGMAS:
+            if (
+                gap
+                < np.quantile(state.noise(chosen.variables, travelled, state.rung), 0.75) / SIGMAS
+            ):
                 return Ending.NOISE
         return None
 
-    def _stalled(self, now: Round) -> bool:
-        best = self._best
-        if now.gap < 0.9 * best.gap or now.objective < best.objective - 1e-12 * abs(now.objective):
-            self._best = now._replace(gap=min(now.gap, best.gap))
-            self._rounds_at_best = len(self.history)
-        return len(self.history) - self._rounds_at_best > PATIENCE
+    def _stalled(self, state: State, chosen: WorkingSet, now: Round) -> bool:
+        """Whether the gap has long stood still, and a falling objective gives no hope either."""
+        if now.gap < 0.9 * self._best.gap:
+            self._best, self._rounds_at_best = now, len(self.history)
+        if len(self.history) - self._rounds_at_best <= PATIENCE:
+            return False
+        falling = now.objective < self._best.objective - 1e-12 * abs(now.objective)
+        self._best, self._rounds_at_best = now._replace(gap=self._best.gap), len(self.history)
+        noise = state.noise(chosen.variables, state.coef, state.rung).max()
+        return not (falling and noise < SIGMAS * self.settings.tol * chosen.survey.unit)
 
 
 def squared_norm(state: State) -> float:

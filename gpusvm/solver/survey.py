@@ -38,6 +38,8 @@ def survey(
     gaps = [high - low for low, high in zip(lowest, highest, strict=True)]
     gap = math.nan if math.isnan(sum(levels)) else max(0.0, *gaps)
     unit = problem.unit or max(abs(levels[0] - levels[1]) / 2, 1e-300)
+    if problem.repeats_rows and highest[0] >= lowest[-1] and len(levels) == 2:
+        unit /= 2  # ν regression with ε = 0: a row's net coefficient sees both groups' gaps.
     return Survey(lowest, highest, levels, gap, unit)
 
 

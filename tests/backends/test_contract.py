@@ -91,8 +91,6 @@ def test_values_are_right_symmetric_and_the_same_in_every_call(
     values = case.block(rows, columns)
     truth = case.truth[np.ix_(rows, columns)]
     np.testing.assert_allclose(values, truth, rtol=case.precision, atol=case.precision)
-    if backend.name == "cpu" and name == EVERYTHING and layout != "dense":
-        pytest.xfail("The CPU's sparse differences depend on which side is packed, by a rounding.")
     np.testing.assert_array_equal(case.block(rows[5:8], columns[::-1].copy()), values[5:8, ::-1])
     np.testing.assert_array_equal(case.times(rows, columns, np.eye(70), [0, 70])[:, 0], values)
     square = Case(backend, name, layout, dtype, direct, same=True).block(everyone, everyone)

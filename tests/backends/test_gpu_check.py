@@ -4,7 +4,7 @@ from benchmarks import gpu_check
 from tests.standin import installed
 
 
-def test_the_profile_has_every_phase_of_a_round(standin, capsys):
+def test_the_profile_has_every_phase_of_a_round(standin, small_rounds, capsys):
     assert gpu_check.main(["1000-rows", "--steps", "profile"]) == 0
     lines = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()]
     table = {line[0]: line[2:6] for line in lines}  # Calls, launches, waits, uploads.

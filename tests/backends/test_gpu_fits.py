@@ -55,8 +55,11 @@ COMPOSITE = 2 * RBF(gamma=0.2) + Rescaled(Linear(), shrinkage) * Laplacian(
 
 
 @pytest.mark.parametrize("estimator", [SVC, NuSVC, SVR, NuSVR, OneClassSVM])
-def test_every_estimator(gpu, estimator):
-    X, y = make_data(1300)
+@pytest.mark.parametrize("in_rounds", [False, True])
+def test_every_estimator(gpu, estimator, in_rounds, request):
+    if in_rounds:
+        request.getfixturevalue("small_rounds")
+    X, y = make_data(700)
     check(estimator(device=gpu).fit(X, y), X, y)
 
 
@@ -184,6 +187,7 @@ def test_rows_on_the_gpu_stay_there(standin):
     assert model.support_vectors_.flags.owndata  # A forked child has no pinned memory.
 
 
+@pytest.mark.usefixtures("small_rounds")
 def test_a_round_takes_few_waits_and_copies(standin):
     X, y = make_data(2500)
     model = SVC(device="cuda", C=10, kernel_matrix="blocked")
@@ -197,6 +201,7 @@ def test_a_round_takes_few_waits_and_copies(standin):
 
 
 @pytest.mark.parametrize("kernel_matrix", ["full", "blocked"])
+@pytest.mark.usefixtures("small_rounds")
 def test_running_out_of_memory_at_any_point_of_the_descent(standin, caplog, kernel_matrix):
     X, y = make_data(700)
     model, sizes = SVC(device="cuda", kernel_matrix=kernel_matrix), []

@@ -19,7 +19,8 @@ X = normal(90, 4) * (normal(90, 4, seed=1) > -1)
 
 def assert_alike(ours, theirs, rows):
     assert_allclose(scores(ours, rows), scores(theirs, rows), atol=1e-8)
-    assert_allclose(ours.predict(rows), theirs.predict(rows), atol=1e-8)
+    clear = np.abs(scores(ours, rows)).reshape(rows.shape[0], -1).min(axis=1) > 1e-8
+    assert_allclose(ours.predict(rows)[clear], theirs.predict(rows)[clear], atol=1e-8)
     assert_array_equal(ours.n_support_, theirs.n_support_)
 
 

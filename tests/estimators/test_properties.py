@@ -107,7 +107,9 @@ def rounding(model, X):
 
 @pytest.mark.large
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
-def test_a_random_fit_keeps_the_promise(seed, device):
+def test_a_random_fit_keeps_the_promise(seed, device, request):
+    if seed % 2:
+        request.getfixturevalue("small_rounds")
     model, X, y, weights = draw_case(seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)

@@ -184,6 +184,7 @@ def test_a_callable_is_called_in_blocks(device):
 
 @pytest.mark.large
 @pytest.mark.parametrize("kernel_matrix", ["full", "auto", "blocked"])
+@pytest.mark.usefixtures("small_rounds")
 def test_a_fit_that_runs_out_of_memory_goes_on_with_less(kernel_matrix, device, monkeypatch):
     rows, updates, update = normal(1500, 6), itertools.count(), State.update
 

@@ -48,6 +48,7 @@ SVC(C=10, checkpoint="checkpoint", device="cpu").fit(**np.load("data.npz"))
 @posix_only
 @pytest.mark.large
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.usefixtures("small_rounds")
 def test_ctrl_c_ends_the_fit_within_a_round_and_saves_it(classes, device, tmp_path, monkeypatch):
     y, update, handled, late = labels(X, classes), State.update, threading.Event(), []
 

@@ -90,7 +90,7 @@ def test_every_fit_keeps_the_promise(offset, device):
     assert results["mean_test_error"].max() <= 1e-3
 
 
-def test_goes_on_within_a_small_budget():
+def test_goes_on_within_a_small_budget(small_rounds):
     X, y = wide(2000, classes=2)
     X, matrix = X[:, :150].astype(np.float32), 4 * 2000**2
 
@@ -108,4 +108,4 @@ def test_goes_on_within_a_small_budget():
     (roomy, _), (tight, least), (fitting, peak) = search(1000), search(1), search(32)
     assert_allclose([tight, fitting], [roomy, roomy], atol=1e-3)
     assert least < matrix
-    assert 2 * matrix < peak < 3 * matrix
+    assert 2 * matrix < peak < 2 * matrix + 1.5 * least  # The workspace is what `least` took.
