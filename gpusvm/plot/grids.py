@@ -130,10 +130,13 @@ def _ticks(candidates: list[dict[str, Any]], name: str) -> tuple[list[int], list
     ]
     places = {key: place for place, key in enumerate(sorted(set(keys)))}
     for digits in range(3, 18):  # As few as tell the values apart.
-        labels = [
-            value if text else f"{float(f'{value:.{digits}g}'):.{digits + 3}g}"
-            for text, value in places
-        ]
+        labels = [value if text else _rounded(value, digits) for text, value in places]
         if len(set(labels)) == len(labels):
             break
     return [places[key] for key in keys], labels
+
+
+def _rounded(value: float, digits: int) -> str:
+    """Up to a million, no whole digit is rounded away: 1024, not 1.02e+03."""
+    whole = len(f"{abs(value):.0f}") if abs(value) < 1e6 else 0
+    return f"{value:.{max(digits, whole)}g}"

@@ -10,12 +10,14 @@ from gpusvm.plot.subjects import unwrap
 
 #: The pairs of five classes, and the colours of matplotlib's cycle. More are drawn as one bundle.
 MOST_NAMED = 10
+#: The axis ends at this share of the tolerance, or one exact solution would flatten the rest.
+LOWEST_SHOWN = 0.1
 
 
 def convergence(model: Any, ax: Any = None) -> Any:
     """Draw the gap before each round against the pair steps so far, for each decision function.
 
-    The gap may rise where shrunk rows come back. One of exactly 0 leaves by the bottom edge.
+    The gap may rise where shrunk rows come back. A small problem has only a round or two.
 
     Parameters
     ----------
@@ -56,6 +58,7 @@ def convergence(model: Any, ax: Any = None) -> Any:
             for history, name in zip(histories, _names(svm), strict=True)
             if history.size
         ]
+    ax.set_ylim(bottom=LOWEST_SHOWN * svm.tol)
     legend(ax, [*entries, (tolerance, f"tol = {svm.tol:g}")])
     return ax
 
