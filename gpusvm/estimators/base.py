@@ -174,7 +174,7 @@ class BaseSVM(BaseEstimator, ABC):
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
         self._set_model(kernel, vectors, *layout)
         if source.origin is not None:
-            self.intercept_ -= np.einsum("ij,j->i", self._expansion.normals(), source.origin)
+            self.intercept_ -= self._expansion.linear_scores(sparse.csr_array(source.origin))[0]
         self.device_ = source.gram.backend.name
         self._fitted_C = getattr(self, "C", None)
         self._report(job, machines, solutions)

@@ -19,6 +19,7 @@ from gpusvm.backends.rows import (
 )
 from gpusvm.backends.select import CPU, backend_holding, choose_backend
 from gpusvm.gram.base import Gram
+from gpusvm.gram.centring import centred_if_far
 from gpusvm.gram.computed import ComputedGram, make_rows, starts_in_float32
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows, take_rows
 from gpusvm.gram.scores import accurate_sums
@@ -73,14 +74,17 @@ class Expansion:
             pairs = pair_of[self.edges.searchsorted(vector, side="right") - 1, against]
             shape = (first.size, self.coef.shape[1])
             coef = sparse.csr_array((self.coef[against, vector], (pairs, vector)), shape)
-        if not sparse.issparse(self.support):
-            return coef @ self.support
+        # Coefficients sum to zero only up to rounding, which rows far from the origin would
+        # magnify. So w is summed about a centre, unless the sum is a real one.
+        balanced = (np.abs(coef.sum(axis=1)) <= 1e-3 * abs(coef).sum(axis=1)).all()
+        support = sparse.csr_array(self.support) if sparse.issparse(self.support) else self.support
+        support = centred_if_far(CPU, support)[0] if balanced else support
+        if not sparse.issparse(support):
+            return coef @ support
         # SciPy's product keeps a slot for every feature, so it gets only those in use.
-        used, indices = np.unique(self.support.indices, return_inverse=True)
-        rows, width = self.support.shape
-        w = coef @ sparse.csr_array(
-            (self.support.data, indices, self.support.indptr), (rows, used.size)
-        )
+        used, indices = np.unique(support.indices, return_inverse=True)
+        rows, width = support.shape
+        w = coef @ sparse.csr_array((support.data, indices, support.indptr), (rows, used.size))
         return sparse.csr_array((w.data, used[w.indices], w.indptr), (w.shape[0], width))
 
     def scores(self, X: Any, device: str, precision: str, tolerance: float) -> Iterator[np.ndarray]:
@@ -93,7 +97,7 @@ class Expansion:
             with np.errstate(over="ignore", invalid="ignore"):
                 if isinstance(self.kernel, Linear):
                     check_finite(chunk, start)
-                    scores = self._linear_scores(chunk)
+                    scores = self.linear_scores(chunk)
                 else:
                     backend, single = self._plan(X, device, precision)
                     with backend.active():
@@ -107,7 +111,8 @@ class Expansion:
                 )
             yield scores
 
-    def _linear_scores(self, X: Matrix) -> np.ndarray:
+    def linear_scores(self, X: Matrix) -> np.ndarray:
+        """For the linear kernel, w·x for each row and decision function."""
         normals = self.normals()
         if on_gpu(X) and not sparse.issparse(normals):
             backend = backend_holding(X)

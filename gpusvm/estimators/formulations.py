@@ -171,6 +171,7 @@ def regression(
         upper=np.concatenate([room, zeros]),
         start=np.concatenate([start, -start]),
         split=None if nu is None else rows.size,
+        unit=min(1.0, float(np.ptp(targets))) or 1.0,  # Or tiny targets would all be within tol.
         no_margin=no_margin if math.isinf(C) else None,
         repeats_rows=True,
     )

@@ -52,10 +52,8 @@ class Sample:
         sizes = np.diff(starts, append=rows.size)
         self.rows, stand_ins = first_equal[rows[starts]], first_equal[rows]
         self.weights = np.bincount(stand_ins, weights[rows], weights.size)
-        # Summed as shares of their stand-in's weight, so that heavy rows do not swamp light ones.
-        shares = weights[rows] / self.weights[stand_ins]
-        earlier = shares.cumsum() - shares
-        before = (earlier - earlier[starts].repeat(sizes)) * self.weights[stand_ins]
+        earlier = weights[rows].cumsum() - weights[rows]
+        before = earlier - earlier[starts].repeat(sizes)
         self._copies = _Copies(rows, stand_ins, weights[rows], before)
 
     def merge(self, coef: np.ndarray) -> np.ndarray:
@@ -81,9 +79,12 @@ class Sample:
         sizes = copies.stand_ins.searchsorted(rows, side="right") - starts
         origins = origins.repeat(sizes)
         at = np.arange(origins.size) + (starts - sizes.cumsum() + sizes)[origins]
-        alpha, bounds = np.abs(coef)[origins], bounds[origins]
-        room, left = bounds * copies.weights[at], alpha - bounds * copies.before[at]
-        crumb = 1e-10 * alpha  # Rounding must not leave a copy nearly full or nearly empty.
-        shares = np.where(left >= room - crumb, room, np.where(left > crumb, left, 0))
+        alpha, room = np.abs(coef), bounds[origins] * copies.weights[at]
+        full = (alpha >= bounds * self.weights[rows])[origins]
+        left = alpha[origins] - bounds[origins] * copies.before[at]
+        shares = np.where(full, room, left.clip(0, room))
+        # What rounding took from a free row's sum goes to its one copy that is partly filled.
+        lost = (alpha - np.bincount(origins, shares, alpha.size))[origins]
+        shares = np.where((shares > 0) & (shares < room), (shares + lost).clip(0, room), shares)
         kept = shares > 0
         return copies.rows[at[kept]], np.copysign(shares, coef[origins])[kept], origins[kept]

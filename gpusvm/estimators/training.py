@@ -8,20 +8,18 @@ from scipy import sparse
 
 from gpusvm.backends.base import Backend
 from gpusvm.backends.inputs import check_finite, host_array, on_gpu
-from gpusvm.backends.rows import Matrix, best_layout, sample, terms_per_row, without_unused_features
+from gpusvm.backends.rows import Matrix, best_layout, terms_per_row, without_unused_features
 from gpusvm.backends.select import CPU, backend_holding, choose_backend
 from gpusvm.estimators.sample import first_equal_rows
 from gpusvm.formula import DOT
 from gpusvm.gram.base import Gram
-from gpusvm.gram.computed import ComputedGram, LinearGram, find_centre, make_rows
+from gpusvm.gram.centring import centred_if_far
+from gpusvm.gram.computed import ComputedGram, LinearGram, make_rows
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows
 from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import Kernel
 from gpusvm.kernels.algebra import RowFunction, row_factors
 
-#: The linear kernel is centred if the data's squared distance from the origin is this many times
-#: its spread. Nearer than that, the copy would cost more than the digits are worth.
-FAR_FROM_ORIGIN = 30
 #: A typical fit computes about this share of its problems' Gram matrices.
 COMPUTED_SHARE = 0.5
 #: Below this, looking for equal rows takes longer than merging them could save.
@@ -34,7 +32,7 @@ class Source(NamedTuple):
     """A Gram matrix that holds nothing yet. A linear one may be of the rows less an `origin`."""
 
     gram: Gram
-    origin: np.ndarray | None = None
+    origin: Matrix | None = None
 
 
 class TrainingRows:
@@ -96,8 +94,9 @@ class TrainingRows:
             return Source(given)
         functions: list[RowFunction] = []
         formula, origin = kernel.formula(functions), None
-        if formula == DOT and balanced and not sparse.issparse(X):
-            X, origin = _centred_if_far(backend, X)
+        if formula == DOT and balanced:  # Then moving all rows changes only the intercept.
+            moved, origin = centred_if_far(backend, self.layout if sparse.issparse(X) else X)
+            X = X if origin is None else without_unused_features(moved)[0]
         rows = make_rows(backend, X, row_factors(functions, self.X), formula, single)
         gram = (
             LinearGram(rows, single)
@@ -110,13 +109,3 @@ class TrainingRows:
                 f"squared norms pass {LARGEST_VALUE:g}. Scale the features, or lower gamma or degree."
             )
         return Source(gram, origin)
-
-
-def _centred_if_far(backend: Backend, X: Matrix) -> tuple[Matrix, np.ndarray | None]:
-    """Moving all rows changes only the intercept of a linear model whose coefficients sum to 0."""
-    centre = find_centre(X)
-    with np.errstate(over="ignore"):
-        spread = np.square(host_array(sample(X)) - centre).sum(axis=1)
-        if not np.square(centre).sum() > FAR_FROM_ORIGIN * np.sort(spread)[spread.size // 2]:
-            return X, None
-    return backend.dense_rows(X, np.float64, centre)[0], centre

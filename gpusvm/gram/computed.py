@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusvm.backends.base import Array, Backend, Points
-from gpusvm.backends.inputs import host_array
-from gpusvm.backends.rows import Matrix, Rows, sample
+from gpusvm.backends.rows import Matrix, Rows
 from gpusvm.formula import DOT, Formula, Op, lower
 from gpusvm.gram.base import Gram, Selection
+from gpusvm.gram.centring import find_centre
 from gpusvm.gram.rounding import Rounding, RoundingRules
 
 #: Up to this width, direct differences cost no more than the expansion and its extra step.
@@ -39,12 +39,6 @@ def make_rows(
     if single and X.shape[0] and not rows.sparse and Op.DOT not in formula.ops():
         rows.centre = find_centre(X)
     return rows
-
-
-def find_centre(X: Matrix) -> np.ndarray:
-    """The median of some rows, which outliers do not drag away."""
-    rows = np.sort(host_array(sample(X)), axis=0)
-    return rows[len(rows) // 2].astype(float)
 
 
 class ComputedGram(Gram):

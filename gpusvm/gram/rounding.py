@@ -16,6 +16,8 @@ from gpusvm.formula import Formula, Op
 SIGMAS = 6
 #: The share of weights that do not cancel (one-class) whose roundings may not cancel either.
 COHERENT_SHARE = 0.3
+#: One addition's rounding, relative to the sum of all terms' sizes.
+SUMMING = 0.15 * 2.0**-53
 
 
 class Rounding(NamedTuple):
@@ -34,6 +36,7 @@ def noise(rows: Rounding, columns: Rounding, weights: np.ndarray) -> np.ndarray:
         sizes = weights * columns.magnitude
         spread = _worst_norm(sizes) + COHERENT_SHARE * np.abs(sizes.sum(axis=-1)).max()
         inherited = _worst_norm(sizes * columns.relative)
+        inherited += _summing(sizes)
         return SIGMAS * rows.magnitude * (rows.relative * spread + inherited)
 
 
@@ -41,7 +44,13 @@ def worst_noise(magnitude: float, relative: float, weights: np.ndarray) -> float
     """`noise` if every row and column had this m and r."""
     spread = math.sqrt(np.einsum("i,i", weights, weights))
     coherent = COHERENT_SHARE * abs(float(weights.sum()))
-    return SIGMAS * magnitude * magnitude * relative * (2 * spread + coherent)
+    summing = SUMMING * spread * (1 + weights.size)
+    return SIGMAS * magnitude * magnitude * (relative * (2 * spread + coherent) + summing)
+
+
+def _summing(sizes: np.ndarray) -> float:
+    """The float64 additions' own rounding. Terms come class by class, so partial sums are large."""
+    return SUMMING * math.sqrt(1 + sizes.shape[-1] / 32) * float(np.abs(sizes).sum(axis=-1).max())
 
 
 def _worst_norm(vectors: np.ndarray) -> float:

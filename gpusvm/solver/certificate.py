@@ -4,6 +4,7 @@ Each error has a noise estimate. Those whose noise could hide a violation are re
 higher rung, and what that shows also tests the estimate.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ SAMPLED = 12
 NEGLIGIBLE_SHARE = 1e-4
 #: A real deviation beyond this share of its estimate shows that the estimate is too low.
 TRUSTED_SHARE = 0.7
+#: What float64 may lose of a sum, relative to the sum of its terms' sizes.
+TERM_ROUNDING = 16 * 2.0**-53
 
 
 class Verdict(NamedTuple):
@@ -33,6 +36,7 @@ def certify(state: State, tol: float) -> Verdict:
     problem = state.problem
     found = state.survey()
     allowed = PROMISED_TOLS * tol * found.unit
+    unbalanced = _rebalance(state, allowed / 100)
     estimate = np.maximum(
         state.noise(state.everyone, state.coef, state.rung), state.inherited_noise
     )
@@ -59,8 +63,27 @@ def certify(state: State, tol: float) -> Verdict:
             estimate = estimate * min(shortfall, 1e100) * SIGMAS
         found = state.survey()
 
-    bound = state.survey(np.where(exact, left, estimate)).gap
+    bound = state.survey(np.where(exact, left, estimate) + unbalanced).gap
     return Verdict(found.gap / found.unit, bound / found.unit)
+
+
+def _rebalance(state: State, negligible: float) -> np.ndarray | float:
+    """Take from Σβ = 0 what many roundings have added. Return what the rest may do to each error."""
+    problem, coef = state.problem, state.coef
+    magnitudes = state.gram.rounding(state.rung)[0].magnitude[problem.rows]
+    if abs(problem.start.sum()) > 1e-3 * np.abs(problem.start).sum():
+        return 0.0  # The sum is not meant to be zero, and its last digits do not matter.
+    if (abs(coef.sum()) + 1e-15 * np.abs(coef).max()) * magnitudes.max() ** 2 <= negligible:
+        return 0.0
+    mended = coef - math.fsum(coef[coef != 0])
+    fits = state.free(state.everyone) & (problem.lower < mended) & (mended < problem.upper)
+    if problem.separable is not None:  # A small coefficient's own term would feel the change.
+        fits &= np.abs(mended - coef) < 1e-9 * np.abs(coef)
+    if fits.any():
+        at, change = np.where(fits, np.abs(coef), np.inf).argmin(), np.zeros(coef.size)
+        change[at], coef[at] = mended[at] - coef[at], mended[at]
+        state.errors += state.product(state.everyone, change, state.rung)
+    return abs(math.fsum(coef[coef != 0])) * magnitudes * float(np.median(magnitudes))
 
 
 def _exact_rung(state: State, variables: np.ndarray, negligible: float) -> tuple[int, np.ndarray]:
@@ -69,5 +92,13 @@ def _exact_rung(state: State, variables: np.ndarray, negligible: float) -> tuple
     for rung in range(state.rung + 1, top):
         if (noise := state.noise(variables, state.coef, rung)).max() <= negligible:
             return rung, noise
-    # Nothing is more exact than the top rung, so it gets no allowance for chance.
-    return top, state.noise(variables, state.coef, top) / SIGMAS
+    # Nothing is more exact than the top rung, so it gets half the allowance for chance; and where
+    # the estimate's bound on kernel values is too loose, their real sizes decide.
+    noise = state.noise(variables, state.coef, top) / 2
+    loud, support = np.flatnonzero(~(noise <= negligible)), state.coef.nonzero()[0]
+    rows, weights = state.problem.rows, state.backend.to_device(np.abs(state.coef[support]))
+    for part in np.array_split(loud, 1 + loud.size * support.size // 2**20) if loud.size else []:
+        values = state.gram.block(rows[variables[part]], rows[support], top)
+        sizes = state.backend.to_host((abs(values) * weights).sum(axis=1))
+        noise[part] = np.fmin(noise[part], TERM_ROUNDING * sizes)
+    return top, noise

@@ -8,6 +8,7 @@ that variable, and goes on with the rest. Fixing one is a rank-one change of the
 import numpy as np
 
 from gpusvm.backends.base import Array, Backend
+from gpusvm.gram.rounding import SIGMAS
 from gpusvm.host.pool import stop_if_abandoned
 from gpusvm.host.resources import serial_blas
 from gpusvm.solver.block import Change
@@ -58,7 +59,8 @@ def newton_step(state: State, size: int, levels: list[float], turn: int) -> Chan
     rows = problem.rows[variables]
     with serial_blas(), np.errstate(all="ignore"):
         kernel = state.gram.block(rows, rows, state.gram.rungs - 1).astype(np.float64, copy=False)
-        noise = 2e-16 * variables.size**0.5 * np.abs(backend.to_host(kernel.diagonal()))
+        magnitude, relative = state.gram.rounding(state.gram.rungs - 1)[0].take(rows)
+        noise = SIGMAS * rows.size**0.5 * magnitude**2 * relative  # Keeps the matrix definite.
         _centre(kernel, int(noise.argmin()))
         best = None
         for ridge in RIDGES:

@@ -26,9 +26,6 @@ SNAP = 1e-14
 
 #: A gap that grows this much shows an unbounded problem, to be left before anything overflows.
 RUNAWAY = 1e6
-#: A separable term's curvature 1/α holds only next to α. Uncapped (here in units of 1/C), it would
-#: keep a tiny α from ever being chosen as a partner, however far it has to grow.
-MOST_BEND = 100.0
 #: Newton steps for one curved move. A coefficient grows about 30 times in each.
 MOST_CURVED_STEPS = 50
 
@@ -64,7 +61,7 @@ def take_pair_steps(
         diagonal[k] = kernel[k, k]
         scale = max(scale, abs(kernel[k, k]))
         if loss is not None:
-            diagonal[k] += _bend(loss, coef, k)
+            diagonal[k] += derivatives(loss.kind, loss.scale[k], coef[k])[1]
 
     i = j = edges[0]  # No step has been taken yet, so any rows will do.
     move = fall = runaway = 0.0
@@ -85,7 +82,9 @@ def take_pair_steps(
         # the bounds allow. Its floor is relative, because kernel values can be of any size.
         i, span = worst, (edges[group], edges[group + 1])
         flat = limits.eps * (abs(kernel[i, i]) + 1e-6 * scale if scale else 1.0)
-        j = _partner(errors, no_fall, diagonal, span, kernel, i, second_order, flat)
+        # A tiny α has such a curvature that the second-order rule alone would never choose it.
+        by_curvature = second_order and (loss is None or step % 8 > 0)
+        j = _partner(errors, no_fall, diagonal, span, kernel, i, by_curvature, flat)
         gain = np.float64(errors[j]) - errors[i]
         room = min(upper[i] - coef[i], coef[j] - lower[j])
         if not (gain > 0 and room > 0):
@@ -106,7 +105,7 @@ def take_pair_steps(
             no_fall[k] = 0 if coef[k] > lower[k] else blocked
             if loss is not None:
                 _add_slope(errors, loss, coef, k, 1)
-                diagonal[k] = kernel[k, k] + _bend(loss, coef, k)
+                diagonal[k] = kernel[k, k] + derivatives(loss.kind, loss.scale[k], coef[k])[1]
     return max_steps, fall
 
 
@@ -159,11 +158,6 @@ def _partner(
 
 
 @subroutine
-def _bend(loss: Separable, coef: np.ndarray, k: int) -> float:
-    return min(derivatives(loss.kind, loss.scale[k], coef[k])[1], MOST_BEND / abs(loss.scale[k]))
-
-
-@subroutine
 def _add_slope(errors: np.ndarray, loss: Separable, coef: np.ndarray, k: int, sign: int) -> float:
     slope = derivatives(loss.kind, loss.scale[k], coef[k])[0]
     errors[k] += sign * slope
@@ -185,10 +179,15 @@ def _curved_move(
         if enough < 0:
             enough = 1e-3 * abs(slope)
         low, high = (move, high) if slope < 0 else (low, move)
-        move -= slope / (max(curvature, 0.0) + bend_i + bend_j)
+        step = slope / (max(curvature, 0.0) + bend_i + bend_j)
+        if abs(step) <= SNAP * move:
+            break
+        move -= step
         if not low < move < high:
-            # Next to a bound the root is many halvings away, so go most of the way there.
-            move = high - 0.1 * (high - low) if high == room else 0.5 * (low + high)
+            # Next to either end the root may be many halvings away, so go most of the way there.
+            move = high - 0.1 * (high - low) if slope < 0 else low + 0.1 * (high - low)
             if move >= room * (1 - SNAP):
                 return room
+    else:
+        return low
     return move

@@ -20,10 +20,8 @@ from gpusvm.solver.survey import survey
 MOST_RUNS = 4
 
 
-def solve_small(
-    gram: Gram, problem: Problem, progress: Progress
-) -> Solution | tuple[np.ndarray, np.ndarray]:
-    """The solution; or else the coefficients that were reached, and their errors."""
+def solve_small(gram: Gram, problem: Problem, progress: Progress) -> Solution | np.ndarray:
+    """The solution; or else the coefficients that were reached."""
     backend, settings, coef = gram.backend, progress.settings, problem.start.copy()
     block = Block(gram, problem, np.arange(coef.size), rung=0)
     real, budget = block.slots.real, min(most_steps(coef.size), settings.max_steps)
@@ -32,8 +30,8 @@ def solve_small(
         weights, squared_norm = coef[support], 0.0
         if support.size:
             product = backend.xp.zeros(coef.size)
-            arguments = map(backend.to_device, (real[support], weights, real))
-            backend.add_rows(block.on_device, *arguments, product)
+            slots, amounts, positions = map(backend.to_device, (real[support], weights, real))
+            backend.add_rows(block.on_device, slots, amounts, positions, product)
             product = backend.to_host(product)
             errors += product
             squared_norm = float(np.einsum("i,i", coef, product))
@@ -51,7 +49,7 @@ def solve_small(
 
     room = (PROMISED_TOLS - 1) * tolerance / 2
     if not (found.gap <= tolerance and gram.worst_noise(weights) <= room):
-        return coef, errors
+        return coef
     return Solution(
         coef,
         errors,

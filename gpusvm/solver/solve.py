@@ -104,7 +104,7 @@ def _solve(gram: Gram, problem: Problem, progress: Progress) -> Solution:
                 result = solve_small(gram, problem, progress)
                 if isinstance(result, Solution):
                     return result
-                problem, known = dataclasses.replace(problem, start=result[0]), result
+                problem, known = dataclasses.replace(problem, start=result), None
             state = state or State(gram, problem, settings.tol)
             state.compute_errors(known)
             return _solution(state, progress, _climb(state, progress, pacing))

@@ -96,10 +96,10 @@ def draw_case(seed):
     return model, pick(random, np.asarray, np.asarray, sparse.csr_array)(X), y, weights
 
 
-def rounding(model, X):
+def rounding(model, X, centre):
     """One float64 rounding of the largest Σ|coef·k|, which the oracle cannot see below."""
     kernel = oracle.kernel_function(model.kernel_, X)
-    if isinstance(model.kernel_, Linear) and not isinstance(model, OneClassSVM):
+    if centre and isinstance(model.kernel_, Linear) and not isinstance(model, OneClassSVM):
         X = oracle.dense(X) - oracle.dense(X).mean(axis=0)
     sums = np.abs(kernel(X, X[model.support_])) @ np.abs(oracle.dense(model.dual_coef_)).T
     return np.finfo(float).eps * sums.max(initial=0)
@@ -125,7 +125,7 @@ def test_a_random_fit_keeps_the_promise(seed, device, request):
     assert np.isfinite(scores(model, X)).all()
     if caught:
         assert np.max(model.n_iter_) < MOST_STEPS, caught[0].message
-        assert RESOLVABLE * rounding(model, X) > model.tol, caught[0].message
+        assert RESOLVABLE * rounding(model, X, centre=True) > model.tol, caught[0].message
     else:
-        blur = 4 * rounding(model, X)
+        blur = 4 * rounding(model, X, centre=False)
         assert oracle.true_gap(model, X, y, weights).max() <= 2 * model.tol + blur

@@ -112,8 +112,9 @@ class CpuBackend(Backend):
     def linear_times(
         self, left: Points, rows: Array, right: Points, columns: Array, weights: Array
     ) -> Array:
-        direction, out = np.zeros(right.width), np.empty(rows.size)
-        sums.combine(right, columns, weights, direction)
+        parts, out = np.zeros((2, right.width)), np.empty(rows.size)
+        sums.combine(right, columns, weights, parts)
+        direction = parts[0] + parts[1]
         spread(
             lambda part: sums.project(left, rows[part], direction, out[part]),
             pieces(rows.size, rows.size * _terms(left) * STREAM_COST),

@@ -98,15 +98,22 @@ def pick(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndar
 
 @compiled
 def combine(points: Points, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Add `points[rows].T @ weights` to `out`."""
+    """Add `points[rows].T @ weights` to `out`, in two rows: the sums, and what rounding took.
+
+    The classes' terms nearly cancel, so a plain sum would lose a few digits of w.
+    """
+    sparse, width = points.starts.size > 0, points.width
     for at in range(rows.size):
-        row, weight = rows[at], weights[at]
-        if points.starts.size:
-            for entry in range(points.starts[row], points.starts[row + 1]):
-                out[points.indices[entry]] += weight * points.values[entry]
-        else:
-            for feature in range(points.width):
-                out[feature] += weight * peek(points.values, row * points.width + feature)
+        row = rows[at]
+        start = points.starts[row] if sparse else row * width
+        for entry in range(start, points.starts[row + 1] if sparse else start + width):
+            feature = peek(points.indices, entry) if sparse else entry - start
+            before, term = peek(out, feature), weights[at] * peek(points.values, entry)
+            after = before + term
+            taken = after - before
+            lost = (before - (after - taken)) + (term - taken)
+            store(out, feature, after)
+            store(out, width + feature, peek(out, width + feature) + lost)
 
 
 @compiled

@@ -1,0 +1,42 @@
+"""Moving rows towards the origin, so that their digits go to what differs between them."""
+
+import numpy as np
+from scipy import sparse
+
+from gpusvm.backends.base import Backend
+from gpusvm.backends.inputs import host_array
+from gpusvm.backends.rows import Matrix, sample
+
+#: Rows are far from the origin if their squared distance from it is this many times their spread.
+#: Nearer than that, a centred copy would cost more than its digits are worth.
+FAR_FROM_ORIGIN = 30
+
+
+def find_centre(X: Matrix) -> np.ndarray:
+    """The median of some dense rows, which outliers do not drag away."""
+    rows = np.sort(host_array(sample(X)), axis=0)
+    return rows[len(rows) // 2].astype(float)
+
+
+def centred_if_far(backend: Backend, X: Matrix) -> tuple[Matrix, Matrix | None]:
+    """X less a centre, in float64, and that centre as one row; or X and None if it is near enough.
+
+    Of sparse rows, only the columns that are mostly filled are moved.
+    """
+    if not X.shape[0]:
+        return X, None
+    rows = host_array(sample(X))
+    if sparse.issparse(X):
+        columns, which, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
+        filled = 2 * counts > rows.shape[0]
+        rows = sparse.csr_array((rows.data, which, rows.indptr), (rows.shape[0], columns.size))
+        columns, rows = columns[filled], rows[:, filled].toarray()
+    centre = find_centre(rows)
+    with np.errstate(over="ignore"):
+        spread = np.sort(np.square(rows - centre).sum(axis=1))[len(rows) // 2]
+        if not np.square(centre).sum() > FAR_FROM_ORIGIN * spread:
+            return X, None
+    if not sparse.issparse(X):
+        return backend.dense_rows(X, np.float64, centre)[0], centre[np.newaxis]
+    row = sparse.csr_array((centre, columns, [0, columns.size]), (1, X.shape[1]))
+    return X - row[np.zeros(X.shape[0], np.int64)], row
