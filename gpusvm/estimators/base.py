@@ -10,20 +10,21 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from gpusvm.backends.base import Backend
 from gpusvm.backends.inputs import beside, host_array
-from gpusvm.estimators import checks, interop
+from gpusvm.estimators import checks, diagnosis, interop
 from gpusvm.estimators.checkpoint import Checkpoint
 from gpusvm.estimators.expansion import Expansion
-from gpusvm.estimators.formulations import Formulation, Machine
+from gpusvm.estimators.formulations import Formulation
 from gpusvm.estimators.job import Job, assemble
+from gpusvm.estimators.normals import project
 from gpusvm.estimators.parameters import check_parameters, named_kernel
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import Source, TrainingRows
 from gpusvm.estimators.warm_start import EarlierFit
-from gpusvm.estimators.watching import ProgressBar, warn_caller, watching
+from gpusvm.estimators.watching import ProgressBar, watching
 from gpusvm.gram import plan
 from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import starts_in_float32
@@ -31,16 +32,7 @@ from gpusvm.gram.given import take_rows
 from gpusvm.host.jit import read_only
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.kernels.scale import DataScale
-from gpusvm.solver import Settings, Solution, Status, solve
-
-HISTORY = np.dtype([("steps", "i8"), ("gap", "f8"), ("objective", "f8")])
-
-#: Why a problem was left unfinished, and the parameter to raise.
-_CAUSES = {
-    Status.STEP_LIMIT: ("max_iter={svm.max_iter}", "max_iter"),
-    Status.TIME_LIMIT: ("max_time={svm.max_time}", "max_time"),
-    Status.PRECISION_LIMIT: ("float64 resolves this problem no further", "tol"),
-}
+from gpusvm.solver import Settings, Solution, solve
 
 
 class BaseSVM(BaseEstimator, ABC):
@@ -174,10 +166,12 @@ class BaseSVM(BaseEstimator, ABC):
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
         self._set_model(kernel, vectors, *layout)
         if source.origin is not None:
-            self.intercept_ -= self._expansion.linear_scores(sparse.csr_array(source.origin))[0]
+            self.intercept_ -= project(sparse.csr_array(source.origin), self._expansion.normals())[
+                0
+            ]
         self.device_ = source.gram.backend.name
         self._fitted_C = getattr(self, "C", None)
-        self._report(job, machines, solutions)
+        diagnosis.record(self, list(job.parts), machines, solutions)
 
     def _set_model(
         self,
@@ -201,50 +195,17 @@ class BaseSVM(BaseEstimator, ABC):
                 _as_users_sparse(dual_coef),
             )
 
-    def _report(self, job: Job, machines: list[Machine], solutions: list[Solution]) -> None:
-        def per_function(values: list[Any], absent: Any) -> np.ndarray:
-            out = np.full(self.intercept_.size, absent)
-            out[list(job.parts)] = values
-            return out
-
-        norms = per_function([machine.squared_norm for machine in machines], 0.0)
-        with np.errstate(divide="ignore"):
-            self.margin_ = 2 / np.sqrt(np.maximum(norms, 0))
-        self.dual_objective_ = per_function([machine.objective for machine in machines], 0.0)
-        self.kkt_gap_ = per_function([solution.gap for solution in solutions], 0.0)
-        self.converged_ = per_function(
-            [each.status is Status.CONVERGED for each in solutions], True
-        )
-        steps = per_function([solution.steps for solution in solutions], 0)
-        self.n_iter_ = steps if hasattr(self, "classes_") else int(steps[0])
-        self.history_ = [np.empty(0, HISTORY)] * steps.size
-        for function, solution in zip(job.parts, solutions, strict=True):
-            self.history_[function] = np.array(solution.history, HISTORY)
-        self.fit_status_ = int(not self.converged_.all())
-        self._warn_if_unfinished(solutions)
-
-    def _warn_if_unfinished(self, solutions: list[Solution], what: str = "Solver") -> None:
-        unfinished = [each for each in solutions if each.status is not Status.CONVERGED]
-        if unfinished:
-            worst = max(unfinished, key=lambda solution: solution.gap)
-            cause, limit = _CAUSES[worst.status]
-            warn_caller(  # It starts as scikit-learn's does, so that users' filters still match.
-                f"{what} terminated early ({cause.format(svm=self)}).  Consider pre-processing "
-                f"your data with StandardScaler or MinMaxScaler. Or raise {limit}"
-                f"{', or lower C' if hasattr(self, 'C') else ''}: {len(unfinished)} of "
-                f"{len(solutions)} problems stopped at up to a gap of {worst.gap:.3g} "
-                f"(tol={self.tol:g}).",
-                ConvergenceWarning,
-            )
-
-    def _scores(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _scores(
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False
+    ) -> np.ndarray:
         """Each decision function's value for the rows of X, passed by chunks through `finish`."""
         if not hasattr(self, "_expansion"):
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
         X = checks.features(self, X, self.kernel_, fitting=False)
-        chunks = self._expansion.scores(X, self.device, self.precision, self._score_tolerance())
+        tolerance, boundaries = self._score_tolerance(), -self.intercept_ if signs_only else None
+        chunks = self._expansion.scores(X, self.device, self.precision, tolerance, boundaries)
         results = [finish(chunk + self.intercept_) for chunk in chunks]
         return results[0] if len(results) == 1 else np.concatenate(results)
 

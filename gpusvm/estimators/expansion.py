@@ -1,6 +1,7 @@
 """A fitted model's sums Σ coef·k(support vector, x), for new rows, in bounded memory."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,11 +19,11 @@ from gpusvm.backends.rows import (
     without_unused_features,
 )
 from gpusvm.backends.select import CPU, backend_holding, choose_backend
+from gpusvm.estimators.normals import project, sum_normals
 from gpusvm.gram.base import Gram
-from gpusvm.gram.centring import centred_if_far
 from gpusvm.gram.computed import ComputedGram, make_rows, starts_in_float32
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows, take_rows
-from gpusvm.gram.scores import accurate_sums
+from gpusvm.gram.scores import accurate_sums, sums_noise
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.kernels.algebra import RowFunction, row_factors
 
@@ -65,7 +66,7 @@ class Expansion:
         return self._once("normals", self._make_normals)
 
     def _make_normals(self) -> Matrix:
-        coef = sparse.csr_array(self.coef)  # SciPy's sums have one order, unlike BLAS's.
+        coef = sparse.csr_array(self.coef)
         if len(self.coef) > 1:
             pair_of = np.zeros((self.edges.size - 1,) * 2, np.int64)
             first, second = class_pairs(len(pair_of))
@@ -74,21 +75,20 @@ class Expansion:
             pairs = pair_of[self.edges.searchsorted(vector, side="right") - 1, against]
             shape = (first.size, self.coef.shape[1])
             coef = sparse.csr_array((self.coef[against, vector], (pairs, vector)), shape)
-        # Coefficients sum to zero only up to rounding, which rows far from the origin would
-        # magnify. So w is summed about a centre, unless the sum is a real one.
-        balanced = (np.abs(coef.sum(axis=1)) <= 1e-3 * abs(coef).sum(axis=1)).all()
-        support = sparse.csr_array(self.support) if sparse.issparse(self.support) else self.support
-        support = centred_if_far(CPU, support)[0] if balanced else support
-        if not sparse.issparse(support):
-            return coef @ support
-        # SciPy's product keeps a slot for every feature, so it gets only those in use.
-        used, indices = np.unique(support.indices, return_inverse=True)
-        rows, width = support.shape
-        w = coef @ sparse.csr_array((support.data, indices, support.indptr), (rows, used.size))
-        return sparse.csr_array((w.data, used[w.indices], w.indptr), (w.shape[0], width))
+        return sum_normals(coef, self.support)
 
-    def scores(self, X: Any, device: str, precision: str, tolerance: float) -> Iterator[np.ndarray]:
-        """Yield, for one chunk of X after another, a column of sums for each decision function."""
+    def scores(
+        self,
+        X: Any,
+        device: str,
+        precision: str,
+        tolerance: float,
+        boundaries: np.ndarray | None = None,
+    ) -> Iterator[np.ndarray]:
+        """Yield, for one chunk of X after another, a column of sums for each decision function.
+
+        They are within `tolerance`; or, if only their side of `boundaries` matters, on that side.
+        """
         count = count_rows(X)
         entries = terms_per_row(X) if isinstance(self.kernel, Kernel | str) else 1
         step = max(1, int(CHUNK_ENTRIES / max(entries, len(self.coef) * (self.edges.size - 1))))
@@ -97,11 +97,13 @@ class Expansion:
             with np.errstate(over="ignore", invalid="ignore"):
                 if isinstance(self.kernel, Linear):
                     check_finite(chunk, start)
-                    scores = self.linear_scores(chunk)
+                    scores = project(chunk, self.normals())
                 else:
                     backend, single = self._plan(X, device, precision)
                     with backend.active():
-                        scores = self.sums(*self._gram(backend, chunk, start, single), tolerance)
+                        gram, rows, columns = self._gram(backend, chunk, start, single)
+                        scores = self.sums(gram, rows, columns, tolerance, boundaries)
+                        del gram
                     backend.release()
             if not np.isfinite(scores).all():
                 raise ValueError(
@@ -110,22 +112,6 @@ class Expansion:
                     "as they were scaled for training."
                 )
             yield scores
-
-    def linear_scores(self, X: Matrix) -> np.ndarray:
-        """For the linear kernel, w·x for each row and decision function."""
-        normals = self.normals()
-        if on_gpu(X) and not sparse.issparse(normals):
-            backend = backend_holding(X)
-            with backend.active():
-                return backend.to_host(X @ backend.to_device(normals.T))
-        if not sparse.issparse(normals):
-            return X @ normals.T
-        X, normals = without_unused_features(as_sparse(host_array(X)), sparse.csr_array(normals))
-        return (
-            (normals @ X.T).T.toarray()
-            if X.shape[0] < normals.shape[0]
-            else (X @ normals.T).toarray()
-        )
 
     def _plan(self, X: Any, device: str, precision: str) -> tuple[Backend, bool]:
         """The backend, and whether to try float32."""
@@ -182,9 +168,21 @@ class Expansion:
         return ComputedGram(formula, left, right, single), rows, columns
 
     def sums(
-        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float
+        self,
+        gram: Gram,
+        rows: np.ndarray,
+        columns: np.ndarray,
+        tolerance: float,
+        boundaries: np.ndarray | None = None,
     ) -> np.ndarray:
         """The scores of `rows` of any Gram matrix that has the support vectors as `columns`."""
+        if boundaries is not None and gram.rungs > 1:
+            scores = self.sums(gram, rows, columns, math.inf)
+            noise = 2**0.5 * sums_noise(gram, rows, columns, self.coef, self.edges, 0)
+            sure = (np.abs(scores - boundaries).min(axis=1) > noise) | (noise <= tolerance)
+            if not sure.all():
+                scores[~sure] = self.sums(gram, rows[~sure], columns, tolerance)
+            return scores
         if len(self.coef) == 1:
             return accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance)[:, 0]
         # A pair's score adds two sums, whose roundings are independent.

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from gpusvm.estimators import checks, probability
+from gpusvm.estimators import checks, diagnosis, probability
 from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.expansion import class_pairs
 from gpusvm.estimators.formulations import Formulation
@@ -130,7 +130,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             return solutions
 
         results = spread(calibrate, range(len(parts)))
-        self._warn_if_unfinished([each for some in results for each in some], "Calibration")
+        diagnosis.warn_if_unfinished(
+            self, [each for some in results for each in some], "Calibration"
+        )
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores of the rows of X.
@@ -158,7 +160,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             ranks = self._ranks(scores) if self.break_ties else self._votes(scores > 0)
             return ranks.argmax(axis=1)
 
-        winners = self._scores(X, finish)
+        winners = self._scores(X, finish, signs_only=not self.break_ties)
         return self.classes_[winners]
 
     def _tally(self, classes: np.ndarray, amounts: np.ndarray | None = None) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Estimates, row by row, of the rounding in kernel values and in sums of them.
 
 A value K[i, j] is at most mᵢ·mⱼ in size, and its rounding has a standard deviation of at most
-mᵢ·mⱼ·(rᵢ + rⱼ). Each operation of a formula has a rule for m and r. One rounding counts as
-0.4 units (its root mean square), and a sum of T terms as √T/4.
+mᵢ·mⱼ·√(rᵢ² + rⱼ²). Each operation of a formula has a rule for m and r. One rounding counts as
+0.45 units (its root mean square), of which a row bears 0.3, and a sum of T terms as √T/4.
 """
 
 import math
@@ -37,7 +37,7 @@ def noise(rows: Rounding, columns: Rounding, weights: np.ndarray) -> np.ndarray:
         spread = _worst_norm(sizes) + COHERENT_SHARE * np.abs(sizes.sum(axis=-1)).max()
         inherited = _worst_norm(sizes * columns.relative)
         inherited += _summing(sizes)
-        return SIGMAS * rows.magnitude * (rows.relative * spread + inherited)
+        return SIGMAS * rows.magnitude * np.hypot(rows.relative * spread, inherited)
 
 
 def worst_noise(magnitude: float, relative: float, weights: np.ndarray) -> float:
@@ -45,7 +45,7 @@ def worst_noise(magnitude: float, relative: float, weights: np.ndarray) -> float
     spread = math.sqrt(np.einsum("i,i", weights, weights))
     coherent = COHERENT_SHARE * abs(float(weights.sum()))
     summing = SUMMING * spread * (1 + weights.size)
-    return SIGMAS * magnitude * magnitude * (relative * (2 * spread + coherent) + summing)
+    return SIGMAS * magnitude * magnitude * (relative * (1.5 * spread + coherent) + summing)
 
 
 def _summing(sizes: np.ndarray) -> float:
@@ -76,11 +76,13 @@ class RoundingRules(NamedTuple):
 
     def _apply(self, node: Formula, unit: float) -> tuple[Any, Any]:
         if node.op == Op.DOT:
-            return np.sqrt(self.norms), unit * (0.4 + math.sqrt(self.terms) / 8)
+            return np.sqrt(self.norms), unit * math.sqrt(0.3 + self.terms / 32)
         if node.op == Op.FACTOR:
-            return np.abs(self.factors[node.number]), 0.6 * unit
+            return np.abs(self.factors[node.number]), 0.7 * unit
         if node.op == Op.EXP:
-            return 1.0, 0.4 * unit + self._exponent(-node.scale, node.operands[0].op, unit)
+            return 1.0, np.hypot(
+                0.35 * unit, self._exponent(-node.scale, node.operands[0].op, unit)
+            )
         (m, r), *second = (self._apply(operand, unit) for operand in node.operands)
         if node.op == Op.ADD:
             return np.hypot(m, second[0][0]), np.maximum(r, second[0][1]) + 0.2 * unit
@@ -95,9 +97,9 @@ class RoundingRules(NamedTuple):
         """What the rounding of a distance does to exp(−γ·distance)."""
         summing = math.sqrt(self.terms) / 4
         if not self.direct and measure != Op.MANHATTAN:
-            cancelled = unit * self.norms * (0.7 + summing)  # ‖x‖² + ‖z‖² − 2x·z
+            cancelled = unit * self.norms * math.hypot(1, 1.4 * summing)  # ‖x‖² + ‖z‖² − 2x·z
             return gamma * (np.sqrt(cancelled) if measure == Op.ROOT else cancelled)
         # The distance is relatively exact, and x·exp(−x) < 0.4. But float32 has moved the rows.
         moved = 0.4 * unit * np.sqrt(self.norms) if self.dtype is np.float32 else 0.0
         slope = math.sqrt(gamma) if measure == Op.SQUARED_DISTANCE else gamma
-        return 0.2 * unit * summing + slope * moved
+        return np.hypot(0.3 * unit * summing, slope * moved)

@@ -1,11 +1,30 @@
 """Weighted sums of kernel values to a given accuracy, each row on the lowest rung that has it."""
 
 import itertools
+import math
 
 import numpy as np
 
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import noise
+
+
+def sums_noise(
+    gram: Gram,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    edges: np.ndarray,
+    rung: int,
+) -> np.ndarray:
+    """For each row, how far the worst of its `gram.sums` may be off."""
+    left, right = gram.rounding(rung)
+    left, worst = left.take(rows), np.zeros(rows.size)
+    for start, stop in itertools.pairwise(edges):
+        worst = np.maximum(
+            worst, noise(left, right.take(columns[start:stop]), weights[:, start:stop])
+        )
+    return worst
 
 
 def accurate_sums(
@@ -26,13 +45,9 @@ def accurate_sums(
             sums = gram.sums(gram.select(rows), columns, weights, edges, rung)
         return gram.backend.to_host(sums)
 
-    if rung == gram.rungs - 1:
+    if rung == gram.rungs - 1 or tolerance == math.inf:
         return compute(rows, rung)
-    left, right = gram.rounding(rung)
-    left, sure = left.take(rows), np.ones(rows.size, bool)
-    for start, stop in itertools.pairwise(edges):
-        estimate = noise(left, right.take(columns[start:stop]), weights[:, start:stop])
-        sure &= estimate <= tolerance
+    sure = sums_noise(gram, rows, columns, weights, edges, rung) <= tolerance
     if sure.all():
         return compute(rows, rung)
     out = np.empty((rows.size, edges.size - 1, len(weights)))

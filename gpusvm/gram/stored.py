@@ -20,6 +20,9 @@ SQUARE_SIDE = 512
 #: Filling a whole band is not worth it for fewer of its rows than this share, unless the new
 #: values will stay.
 THIN_SHARE = 0.25
+#: Filling a band costs the same for one column as for a strip. So for such rows, fewer new columns
+#: than this are not kept, if the product is of no more values than the second number.
+FEWEST_FILLED, MOST_PICKED = 32, 2**22
 
 
 class _Run(NamedTuple):
@@ -149,6 +152,13 @@ class CachedGram(_StoredGram):
         if rung or not capacity or capacity / 2 < count < THIN_SHARE * covered:
             return self.source.times(rows, columns, weights, rung)
         out = backend.xp.zeros(count)
+        if count < THIN_SHARE * covered and self._few_are_new(rows, columns):
+            values = self.block(
+                columns, rows.host, 0, backend.xp.empty((columns.size, count), self.dtype(0))
+            )
+            slots, positions = backend.xp.arange(columns.size), backend.xp.arange(count)
+            backend.add_rows(values, slots, backend.to_device(weights), positions, out)
+            return out
         for first in range(0, columns.size, capacity):
             span = slice(first, first + capacity)
             some_weights = backend.to_device(weights[span])
@@ -181,6 +191,14 @@ class CachedGram(_StoredGram):
         out[backend.to_device(new)] = self.source.block(rows[new], columns, 0)
         backend.wait()  # Another thread may drop the pages.
         return out
+
+    def _few_are_new(self, rows: Selection, columns: np.ndarray) -> bool:
+        """Whether filling whole bands would be a waste, and a block over `rows` alone is small."""
+        pages = [self._pages.get(run.band) for run in rows.runs]
+        new = [(page.slot_of[columns] < 0).sum() if page else columns.size for page in pages]
+        return (
+            0 < max(new, default=0) < FEWEST_FILLED and columns.size * rows.host.size <= MOST_PICKED
+        )
 
     def _fetch(self, band: int, columns: np.ndarray, capacity: int) -> tuple[Array, Array]:
         """A page that holds `columns`, and their slots in it."""

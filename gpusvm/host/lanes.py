@@ -89,6 +89,21 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start bringing the LINE_BYTES from element `at` into the cache. They need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start, number = _address(context, builder, signature, args, types.uint8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, LINE_BYTES, 64):  # To be written; keep in the second level; data.
+            address = builder.gep(start, [number(offset)])
+            builder.call(function, [address, number(1), number(2), number(1)])
+
+    return types.none(array, types.intp), emit
+
+
+@intrinsic
 def count(_: Any, value: Any) -> Any:
     """The number of lanes, as a constant."""
     return types.intp(value), lambda context, *_: context.get_constant(types.intp, value.count)

@@ -93,10 +93,10 @@ class _Scored(Expansion):
         vars(self).update(vars(expansion))
         self._rows, self._sums = rows, sums
 
-    def scores(self, X: Any, device: str, precision: str, tolerance: float) -> Iterator[np.ndarray]:
+    def scores(self, X: Any, *how: Any, **named: Any) -> Iterator[np.ndarray]:
         if _are_equal(X, self._rows):
             return iter([self._sums])
-        return super().scores(X, device, precision, tolerance)
+        return super().scores(X, *how, **named)
 
 
 def _are_equal(X: Any, rows: Any) -> bool:

@@ -24,14 +24,17 @@ READS_PER_CHOICE = 40
 #: A problem is solved in one block if that costs no more than this many rounds' overhead.
 ROUNDS_PER_WHOLE_BLOCK = 14
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
-BLOCK_BYTES = 2**26
-#: The most of a working set that the last one's free variables may take.
-KEPT_SHARE = 0.8
+BLOCK_BYTES = 36_000_000
+#: A round *creeps* if it takes more pair steps than this for each variable that it moves. The free
+#: variables then depend on each other, and a working set holds as many as it can even if not all.
+CREEPING_STEPS = 1.3
+#: The most of a working set that the last one's free variables may take, and if it is to hold them.
+KEPT_SHARE, HELD_SHARE = 0.5, 0.8
 #: A working set takes all the active variables if they are at most this many times its size.
 STRETCH = 1.3
-#: Pair steps stop when they have cut the gap to this share. Beyond it, the variables outside the
-#: working set matter more.
-CUT = 0.1
+#: Pair steps stop when they have cut the gap to this share, or if they hold the free ones, the second.
+#: Beyond it, the variables outside the working set matter more.
+CUT, HELD_CUT = 0.2, 0.1
 #: With none outside, they stop where their own float32 errors start to mislead.
 DEEPEST_CUT = 1e-4
 #: The share of the tolerance that they aim for, so that the update's rounding does not undo it.
@@ -107,6 +110,7 @@ class Pacing:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.newton = settings, NewtonSchedule()
         self._block_bytes, self._stride = BLOCK_BYTES, 1
+        self._creeping = self._holding = False
 
     def economise(self) -> bool:
         """Take smaller rounds, for want of memory. False if they can be no smaller."""
@@ -118,13 +122,15 @@ class Pacing:
         """Room for the free variables, and as many more as make a block cost twice the choosing."""
         backend, active = state.backend, state.active.size
         overhead = backend.round_cost + READS_PER_CHOICE * backend.read_cost * active
-        size = max(32, math.sqrt(2 * overhead / value_cost(state.gram)))
-        if state.problem.separable is None:
-            size, kept_share = size + state.free_count, KEPT_SHARE
-        else:  # Every variable is free, so that is no reason to keep it.
-            kept_share = 0.5
         itemsize = np.dtype(state.gram.dtype(state.rung)).itemsize
-        size = int(min(size, math.sqrt(self._block_bytes / itemsize)))
+        most, kept_share = math.sqrt(self._block_bytes / itemsize), KEPT_SHARE
+        size = max(32, math.sqrt(2 * overhead / value_cost(state.gram)))
+        # Under a separable term every variable is free, so that is no reason to keep it.
+        free = state.free_count if state.problem.separable is None else math.inf
+        self._holding = size + free <= most or (self._creeping and free < math.inf)
+        if self._holding:
+            size, kept_share = size + free, HELD_SHARE
+        size = int(min(size, most))
         self._stride = max(1, min(self._stride, active // (2 * size)))
         return Shape(
             active if active <= STRETCH * size else size, int(kept_share * size), self._stride
@@ -137,9 +143,10 @@ class Pacing:
     def target(self, state: State, chosen: WorkingSet) -> float:
         """The gap within the working set at which its pair steps stop."""
         tolerance, gap = self.settings.tol * chosen.survey.unit, chosen.survey.gap
+        cut = HELD_CUT if self._holding else CUT
         if chosen.variables.size < state.active.size:
-            return max(tolerance / 2, CUT * gap)
-        return max(AIM * tolerance, (CUT if state.shrunk else DEEPEST_CUT) * gap)
+            return max(tolerance / 2, cut * gap)
+        return max(AIM * tolerance, (cut if state.shrunk else DEEPEST_CUT) * gap)
 
     def shrink(self, state: State, chosen: WorkingSet) -> bool:
         """Shrink, if that is allowed and worth it. A separable term lets nothing settle."""
@@ -151,6 +158,7 @@ class Pacing:
         size = chosen.variables.size
         cost = change.steps * (size + STEP_OVERHEAD) * STEP_COST + size**2 * value_cost(state.gram)
         self.newton.after_pair_steps(change, cost + _update_cost(state, change.variables.size))
+        self._creeping = change.steps > CREEPING_STEPS * change.variables.size
 
         new = (chosen.ages == 0).nonzero()[0]
         if 2 * new.size < size:  # The free variables fill the set, and none must be passed over.

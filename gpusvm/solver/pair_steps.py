@@ -24,6 +24,9 @@ LARGEST_WORKING_SET = 2**TAG_BITS - 2 * PADDING
 #: A variable that ends this near to its bound, relative to the move, differs from it by rounding.
 SNAP = 1e-14
 
+#: Once steps start to revisit variables they zigzag, and going this far past each minimum saves a
+#: sixth of them, as in successive over-relaxation. Anything under 2 still descends.
+OVER_RELAXATION = 1.4
 #: A gap that grows this much shows an unbounded problem, to be left before anything overflows.
 RUNAWAY = 1e6
 #: Newton steps for one curved move. A coefficient grows about 30 times in each.
@@ -92,7 +95,8 @@ def take_pair_steps(
         curvature = np.float64(kernel[i, i]) + kernel[j, j] - 2.0 * kernel[i, j]
 
         if loss is None:
-            move = min(gain / max(curvature, flat), room)
+            reach = OVER_RELAXATION if 2 * step > size else 1.0
+            move = min(reach * gain / max(curvature, flat), room)
             near = move + SNAP * max(move, min(abs(coef[i]), abs(coef[j])))
         else:
             gain += _add_slope(errors, loss, coef, i, -1) - _add_slope(errors, loss, coef, j, -1)

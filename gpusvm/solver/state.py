@@ -116,17 +116,11 @@ class State:
     def shrink(self, found: Survey, least_share: float) -> bool:
         """Shelve the variables that violate no other, if they are `least_share` of the active."""
         xp, settled = self.backend.xp, []
-        for span, lowest, highest in zip(self.spans, found.lowest, found.highest, strict=True):
-            errors, (no_rise, no_fall) = (
-                self.active_errors[slice(*span)],
-                self.penalties[:, slice(*span)],
-            )
-            # A free variable is never shelved, even if its group has no gap left.
-            lowest, highest = (
-                min(lowest, highest) - self._tie_break,
-                max(lowest, highest) + self._tie_break,
-            )
-            settled.append((errors + no_rise > highest) & (errors - no_fall < lowest))
+        for (start, stop), *ends in zip(self.spans, found.lowest, found.highest, strict=True):
+            errors, penalties = self.active_errors[start:stop], self.penalties[:, start:stop]
+            # Ordered and widened so that no free variable is shelved, even with no gap left.
+            low, high = min(ends) - self._tie_break, max(ends) + self._tie_break
+            settled.append((errors + penalties[0] > high) & (errors - penalties[1] < low))
         mask = self.backend.to_host(xp.concatenate(settled))
         if not least_share * mask.size < np.count_nonzero(mask) < mask.size:
             return False

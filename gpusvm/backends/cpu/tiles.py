@@ -14,6 +14,7 @@ from gpusvm.host.lanes import (
     load_line,
     multiply_add,
     peek,
+    prefetch,
     repeated,
     store,
     total,
@@ -164,6 +165,7 @@ def _copy(
     if strides[1] == 1 and columns == line:
         for row in range(rows):
             store(out, at + row * strides[0], load_line(tiles, source + row * line))
+            prefetch(out, at + row * strides[0] + line)  # The processor sees no pattern here.
     else:
         for column in range(columns):
             for row in range(rows):
