@@ -1,4 +1,4 @@
-"""Numba notices a change to a cached loop's own file only, so tests key its cache by all of them."""
+"""Numba notices a change to a cached loop's own file only, so tests key its cache by them all."""
 
 import hashlib
 import os

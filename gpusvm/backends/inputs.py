@@ -93,6 +93,7 @@ def check_finite(X: Matrix, first_row: int = 0) -> None:
     else:
         row, column = divmod(at, X.shape[1])
     raise ValueError(
-        f"Input X contains {'NaN' if np.isnan(values[at]) else 'infinity'} in row {first_row + row}, column "
-        f"{column}. Only finite numbers are allowed: impute the value or drop the row."
+        f"Input X contains {'NaN' if np.isnan(values[at]) else 'infinity'} in row "
+        f"{first_row + row}, column {column}. "
+        "Only finite numbers are allowed: impute the value or drop the row."
     )

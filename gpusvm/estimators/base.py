@@ -57,7 +57,7 @@ class BaseSVM(BaseEstimator, ABC):
 
     def _keep(self, parameters: dict[str, Any]) -> None:
         """Store a constructor's `locals()`."""
-        vars(self).update((name, value) for name, value in parameters.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in parameters.items() if name != "self")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If that fails or is interrupted, an earlier fit is left as it was.

@@ -128,7 +128,8 @@ def labels(svm: Any, y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
         )
     if classes.size < 2:
         raise ValueError(
-            f"The number of classes has to be greater than one; got 1 class, {classes.tolist()[0]!r}."
+            "The number of classes has to be greater than one; "
+            f"got 1 class, {classes.tolist()[0]!r}."
         )
     return classes, classes.searchsorted(y)
 

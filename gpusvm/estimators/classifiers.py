@@ -145,8 +145,8 @@ class NuSVC(BaseSVC):
         if self.nu > limit * (1 + 1e-12):
             light, heavy = self.classes_[present][[totals.argmin(), totals.argmax()]].tolist()
             cause = (
-                f"nu must be below {limit:.3g}, twice the share of class {light!r} in its pair with "
-                f"class {heavy!r}; got nu={self.nu}"
+                f"nu must be below {limit:.3g}, twice the share of class {light!r} in its pair "
+                f"with class {heavy!r}; got nu={self.nu}"
             )
             if self.nu > _largest_nu(totals / self.class_weight_[present]) * (1 + 1e-12):
                 raise ValueError(f"The specified nu is infeasible: {cause}.")

@@ -22,7 +22,7 @@ _CAUSES = {
 def record(
     svm: Any, functions: list[int], machines: list[Machine], solutions: list[Solution]
 ) -> None:
-    """Set the attributes that have an entry for each decision function. Only `functions` were solved."""
+    """Set the attributes with an entry for each decision function; `functions` were solved."""
 
     def per_function(values: list[Any], absent: Any) -> np.ndarray:
         out = np.full(svm.intercept_.size, absent)

@@ -6,7 +6,7 @@ Estimator = TypeVar("Estimator", bound=type)
 
 _SECTIONS = {
     "classifier_parameters": """probability : bool, default=False
-        Calibrate `predict_proba` on five held-out folds. It does not change `predict`.
+        Calibrate `predict_proba` on three held-out folds. It does not change `predict`.
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows.
     decision_function_shape : "ovr" or "ovo", default="ovr"

@@ -131,7 +131,8 @@ def nu_classification(
     start = np.concatenate([fill(total, first), -fill(total, second)])
     no_margin = (
         f"nu={nu} is too small for these classes: they overlap so much that the margin ρ is 0, "
-        "and no decision function exists. Raise nu above the share of rows that must be misclassified."
+        "and no decision function exists. "
+        "Raise nu above the share of rows that must be misclassified."
     )
     lower, upper = np.minimum(weights * signs, 0), np.maximum(weights * signs, 0)
     zeros = np.zeros(rows.size)
@@ -163,7 +164,10 @@ def regression(
     centre = float(np.partition(targets, targets.size // 2)[targets.size // 2])
     room, zeros, targets = C * weights, np.zeros(rows.size), targets - centre
     start = zeros if nu is None else fill(nu * room.sum() / 2, room)
-    no_margin = f"No function of this kernel comes within epsilon={epsilon} of every target. Use a finite C."
+    no_margin = (
+        f"No function of this kernel comes within epsilon={epsilon} of every target. "
+        "Use a finite C."
+    )
     problem = Problem(
         np.concatenate([rows, rows]),
         linear=np.concatenate([epsilon - targets, -epsilon - targets]),

@@ -9,7 +9,7 @@ from scipy import sparse
 from gpusvm.estimators.parameters import named_kernel
 from gpusvm.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
-_NAMES = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid"}
+_NAMES: dict[type, str] = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid"}
 _SAME_ATTRIBUTES = (
     "classes_",
     "class_weight_",
@@ -35,7 +35,8 @@ def to_sklearn(svm: Any) -> Any:
     kernel = svm.kernel_
     if type(kernel) not in _NAMES and kernel != "precomputed":
         raise ValueError(
-            f"to_sklearn needs a linear, polynomial, RBF, sigmoid or precomputed kernel; got {kernel!r}."
+            "to_sklearn needs a linear, polynomial, RBF, sigmoid or precomputed kernel; "
+            f"got {kernel!r}."
         )
     name = next(
         base.__name__ for base in type(svm).__mro__ if base.__module__.startswith("gpusvm.")

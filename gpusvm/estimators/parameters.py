@@ -32,7 +32,7 @@ def _number(test: Callable[[Any], bool], words: str) -> Rule:
 
 
 def _whole(lowest: int, words: str) -> Rule:
-    return lambda value: isinstance(value, int | Integral) and value >= lowest, words
+    return lambda value: isinstance(value, int | Integral) and int(value) >= lowest, words
 
 
 def _instance(kinds: Any, words: str) -> Rule:

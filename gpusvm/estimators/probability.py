@@ -9,8 +9,9 @@ from gpusvm.estimators.expansion import class_pairs
 from gpusvm.estimators.formulations import Formulation
 from gpusvm.gram.base import Gram
 from gpusvm.gram.scores import accurate_sums
-from gpusvm.host.pool import spread
 from gpusvm.solver import Settings, Solution, solve
+from gpusvm.solver.pacing import fits_one_block
+from gpusvm.solver.solve import for_each_problem
 from gpusvm.solver.start import restarted
 
 #: On ten data sets three folds gave the test log-loss of five, at two thirds of the cost.
@@ -20,7 +21,7 @@ LEAST_PAIR_PROBABILITY = 1e-7
 
 
 def assign_folds(bands: list[np.ndarray], count: int, random: np.random.RandomState) -> np.ndarray:
-    """A fold for each of `count` rows. Every class is dealt evenly, and all its pairs share that."""
+    """A fold for each of `count` rows. Every class is dealt evenly, once for all its pairs."""
     rows = np.concatenate([random.permutation(band) for band in bands])
     folds = np.zeros(count, np.int8)
     folds[rows] = np.arange(rows.size) % FOLDS
@@ -49,10 +50,11 @@ def held_out_scores(
             scores[held] = signs[kept].mean()
             return []
         with gram.backend.active():
-            gone = np.flatnonzero(held & (solution.coef != 0))
-            lost = gram.times(gram.select(rows[kept]), rows[gone], solution.coef[gone], 0)
-            errors = solution.errors[kept] - gram.backend.to_host(lost)
-            part = formulate(kept)
+            part, errors = formulate(kept), None
+            if not fits_one_block(gram, part.problem.rows.size):  # One block has them for nothing.
+                gone = np.flatnonzero(held & (solution.coef != 0))
+                lost = gram.times(gram.select(rows[kept]), rows[gone], solution.coef[gone], 0)
+                errors = solution.errors[kept] - gram.backend.to_host(lost)
             problem = restarted(part.problem, solution.coef[kept], errors)
             try:
                 (result,) = solve(gram, [problem], settings)
@@ -66,8 +68,8 @@ def held_out_scores(
         scores[held] = sums.ravel() + machine.intercept
         return [result]
 
-    solutions = [result for results in spread(solve_fold, range(FOLDS)) for result in results]
-    return scores, solutions
+    results = for_each_problem(solve_fold, gram, [rows.size] * FOLDS)
+    return scores, [result for some in results for result in some]
 
 
 def fit_sigmoid(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -106,6 +106,7 @@ class TrainingRows:
         if not gram.rounding(0)[0].magnitude.max() < LARGEST_VALUE**0.5:
             raise ValueError(
                 f"The kernel {kernel!r} overflows float64 on this data: its values or the rows' "
-                f"squared norms pass {LARGEST_VALUE:g}. Scale the features, or lower gamma or degree."
+                f"squared norms pass {LARGEST_VALUE:g}. "
+                "Scale the features, or lower gamma or degree."
             )
         return Source(gram, origin)

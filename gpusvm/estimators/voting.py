@@ -18,8 +18,8 @@ from gpusvm.estimators.job import Job
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import Source
 from gpusvm.gram.base import Gram
-from gpusvm.host.pool import spread
 from gpusvm.solver import Settings, Solution
+from gpusvm.solver.solve import for_each_problem
 
 
 def _gives_probabilities(svm: Any) -> bool:
@@ -29,7 +29,7 @@ def _gives_probabilities(svm: Any) -> bool:
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):
-    """One against one. A positive score means a pair's first class, but of two classes the second."""
+    """One against one. A positive score means a pair's first class, or of two the second."""
 
     class_weight: Any
     probability: bool
@@ -58,8 +58,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         self._present = np.array(counts) > 0
         if np.count_nonzero(counts) < 2:
             raise ValueError(
-                f"At least two classes must have weight; only {self.classes_[self._present].tolist()} "
-                "has any, so all samples with positive weights belong to the same class."
+                "At least two classes must have weight; only "
+                f"{self.classes_[self._present].tolist()} has any, "
+                "so all samples with positive weights belong to the same class."
             )
         rows, ends = sample.rows[labels.argsort(kind="stable")], np.cumsum(counts).tolist()
         bands = [rows[end - count : end] for end, count in zip(ends, counts, strict=True)]
@@ -129,7 +130,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             )
             return solutions
 
-        results = spread(calibrate, range(len(parts)))
+        results = for_each_problem(calibrate, gram, job.sizes)
         diagnosis.warn_if_unfinished(
             self, [each for some in results for each in some], "Calibration"
         )
@@ -183,7 +184,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A probability for each row and class. Near a boundary the likeliest may not be `predict`'s."""
+        """A probability for each row and class. The likeliest need not be `predict`'s class."""
 
         def finish(scores: np.ndarray) -> np.ndarray:
             if not self.probA_.size:

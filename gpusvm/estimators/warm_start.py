@@ -1,4 +1,4 @@
-"""Starting from an earlier solution. Any guess is safe: it is made feasible, then solved in full."""
+"""Starting from an earlier solution. Any guess is safe: it is made feasible, then solved."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from gpusvm.solver.start import restarted
 
 
 def rescaling(problem: Problem, guess: np.ndarray, growth: float) -> float:
-    """The factor that best carries `guess` over to a problem whose bounds have grown by `growth`."""
+    """The factor that best carries `guess` over to a problem whose bounds grew by `growth`."""
     if problem.separable is not None:
         return growth
     if problem.split is not None or problem.start.any():  # ν fixes the sum, whatever C is.
@@ -32,7 +32,7 @@ class EarlierFit:
         self.classes, self.C = getattr(svm, "classes_", None), getattr(svm, "_fitted_C", None)
 
     def restart(self, svm: Any, job: Job, problems: list[Problem]) -> list[Problem]:
-        """The problems, starting from the earlier coefficients of the rows with the same numbers."""
+        """The problems, starting from the earlier coefficients of the same row numbers."""
         problems = problems.copy()
         if self.classes is not None and not np.array_equal(self.classes, svm.classes_):
             return problems

@@ -78,7 +78,8 @@ class ProgressBar:
         self.tol, self.problems = svm.tol, problems
         self._display, self._lock = Display(f"{type(svm).__name__} on {device}"), threading.Lock()
         self._first, self._gaps = np.zeros(len(problems)), np.zeros(len(problems))
-        self._shares, self._coef = np.zeros(len(problems)), {}
+        self._shares = np.zeros(len(problems))
+        self._coef: dict[int, np.ndarray] = {}
 
     def __call__(self, number: int, latest: Round, coef: np.ndarray) -> None:
         with self._lock:

@@ -86,11 +86,14 @@ class CallableGram(_GivenGram):
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         if out is None:
             out = self.backend.xp.empty((rows.size, columns.size))
+        symmetric = rows is columns and self.X is self.Z
         for top in range(0, rows.size, BLOCK_SIDE):
-            for first in range(0, columns.size, BLOCK_SIDE):
+            for first in range(top if symmetric else 0, columns.size, BLOCK_SIDE):
                 stop_if_abandoned()
                 part, span = slice(top, top + BLOCK_SIDE), slice(first, first + BLOCK_SIDE)
                 out[part, span] = self.backend.to_device(self._call(rows[part], columns[span]))
+                if symmetric and first > top:
+                    out[span, part] = out[part, span].T
         return out
 
     def _call(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -18,8 +18,10 @@ SHARE_OF_FREE_MEMORY = 0.4
 NEGLIGIBLE_BYTES = 16 * MEGABYTE
 #: Storing pays once a value costs this many reads: it must also be written, to fresh pages.
 READS_PER_DEAR_VALUE = 8
-#: A problem of this size has most of its values in its working sets anyway.
-SMALL_PROBLEM = 2000
+#: Up to this size a problem needs so many of its values that half the matrix, by symmetry, costs
+#: less than its columns and blocks. The size grows with the reads that a value costs, because more
+#: features make more support vectors.
+SMALL_PROBLEM, ROWS_PER_READ, LARGEST_SMALL_PROBLEM = 2000, 300, 10_000
 #: With this many problems over each value, nearly every row moves in one of them.
 MUCH_REUSE = 4
 #: A cache of fewer columns than a round may move would be emptied every round.
@@ -57,7 +59,12 @@ def hold(
             "Use kernel_matrix='auto', or raise cache_size if the memory is there."
         )
     reuse = sum(size * size for size in sizes) / rows**2
-    wanted = kernel_matrix == "full" or max(sizes) <= SMALL_PROBLEM or reuse >= MUCH_REUSE
+    small = SMALL_PROBLEM + ROWS_PER_READ * source.times_cost / backend.read_cost / reuse**2
+    wanted = (
+        kernel_matrix == "full"
+        or max(sizes) <= min(small, LARGEST_SMALL_PROBLEM)
+        or reuse >= MUCH_REUSE
+    )
     if wanted and needed <= budget:
         logger.debug("Holding the full Gram matrix: %d MB.", needed // MEGABYTE)
         try:

@@ -42,8 +42,8 @@ def noise(rows: Rounding, columns: Rounding, weights: np.ndarray) -> np.ndarray:
 
 def worst_noise(magnitude: float, relative: float, weights: np.ndarray) -> float:
     """`noise` if every row and column had this m and r."""
-    spread = math.sqrt(np.einsum("i,i", weights, weights))
-    coherent = COHERENT_SHARE * abs(float(weights.sum()))
+    spread = math.sqrt(np.add.reduce(weights * weights))
+    coherent = COHERENT_SHARE * abs(float(np.add.reduce(weights)))
     summing = SUMMING * spread * (1 + weights.size)
     return SIGMAS * magnitude * magnitude * (relative * (1.5 * spread + coherent) + summing)
 

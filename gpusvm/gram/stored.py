@@ -13,10 +13,7 @@ import numpy as np
 from gpusvm.backends.base import Array
 from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.rounding import Rounding
-from gpusvm.host.pool import spread
 
-#: The side of the squares in which a full matrix is filled and mirrored: 1 MB in float32.
-SQUARE_SIDE = 512
 #: Filling a whole band is not worth it for fewer of its rows than this share, unless the new
 #: values will stay.
 THIN_SHARE = 0.25
@@ -103,24 +100,10 @@ class FullGram(_StoredGram):
 
 
 def fill_symmetric(source: Gram, members: np.ndarray) -> Array:
-    """K[members, members] at the first rung, of which only one triangle is computed."""
+    """K[members, members] at the first rung, ready for any thread."""
     backend = source.backend
     matrix = backend.xp.empty((members.size, members.size), f"f{source.itemsize}")
-    # Mirroring costs about four reads a value, and a square must outlast a round trip to a GPU.
-    square_cost = SQUARE_SIDE**2 * source.block_cost
-    if source.block_cost < 8 * backend.read_cost or square_cost < backend.round_cost:
-        source.block(members, members, 0, matrix)
-    else:
-        backend.wait()
-
-        def fill(square: tuple[slice, slice]) -> None:
-            with backend.active():
-                values = source.block(members[square[0]], members[square[1]], 0)
-                matrix[square], matrix[square[::-1]] = values, values.T
-                backend.wait()
-
-        sides = [slice(at, at + SQUARE_SIDE) for at in range(0, members.size, SQUARE_SIDE)]
-        spread(fill, list(itertools.combinations_with_replacement(sides, 2)))
+    source.block(members, members, 0, matrix)
     backend.wait()
     return matrix
 
@@ -175,9 +158,9 @@ class CachedGram(_StoredGram):
         backend, bands = self.backend, self.band_of[columns]
         breaks = [0, *np.flatnonzero(bands[1:] != bands[:-1]) + 1, columns.size]
         with self._lock:
-            pages = [self._pages.get(bands[start]) for start in breaks[:-1]]
-            slots = [page.slot_of[rows].astype(np.int64) for page in pages if page]
-        known = np.min(slots, axis=0) >= 0 if len(slots) == len(pages) else np.zeros(1, bool)
+            pages = [self._pages[band] for band in bands[breaks[:-1]] if band in self._pages]
+            slots = [page.slot_of[rows].astype(np.int64) for page in pages]
+        known = np.min(slots, axis=0) >= 0 if len(pages) == len(breaks) - 1 else np.zeros(1, bool)
         if 4 * np.count_nonzero(known) < rows.size:
             return self.source.block(rows, columns, rung, out)
         old, new = backend.to_device(known.nonzero()[0]), (~known).nonzero()[0]

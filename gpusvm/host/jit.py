@@ -25,7 +25,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other loops call. It is inlined, and cached as a part of them."""
+    """Compile a function that only other loops call. It is inlined, and cached with them."""
     return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 

@@ -24,6 +24,8 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 VECTOR_BYTES = 128 if "+avx512f" in _FEATURES else 64
 #: Eight AVX2 registers: enough independent sums to hide the latency of a multiply-add.
 LINE_BYTES = 256
+#: The side of what `transpose` turns.
+SQUARE = 8
 
 
 class Lanes(types.Type):
@@ -123,6 +125,36 @@ def widen(_: Any, value: Any) -> Any:
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
     return builder.shuffle_vector(vector, vector, mask)
+
+
+@intrinsic
+def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, at: Any, stride: Any) -> Any:
+    """Copy a square of SQUARE rows, `step` apart, into columns of rows that are `stride` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def addresses(array: Any, first: Any, apart: Any) -> list[Any]:
+            offsets = (builder.add(first, builder.mul(apart, apart.type(k))) for k in range(SQUARE))
+            row = Lanes(source.dtype, SQUARE)
+            return [_address(context, builder, signature, (array, at), row) for at in offsets]
+
+        rows = [builder.load(address, align=1) for address in addresses(*args[:3])]
+        for bit in (1, 2, 4):  # Swap the off-diagonal blocks of this side.
+            low = [k + SQUARE - bit if k & bit else k for k in range(SQUARE)]
+            masks = [
+                ir.VectorType(ir.IntType(32), SQUARE)([k + shift for k in low])
+                for shift in (0, bit)
+            ]
+            rows = [
+                builder.shuffle_vector(rows[k & ~bit], rows[k | bit], masks[bool(k & bit)])
+                for k in range(SQUARE)
+            ]
+        for row, address in zip(rows, addresses(*args[3:]), strict=True):
+            builder.store(row, address, align=1)
+
+    index = types.intp
+    return (
+        (types.none(source, index, index, target, index, index), emit) if source == target else None
+    )
 
 
 def _lanewise(operation: Callable[..., Any], *operands: Any) -> Any:

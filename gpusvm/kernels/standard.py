@@ -49,7 +49,8 @@ class _WithWidth(_WithGamma):
         if self.sigma is not None:
             if self.gamma != "scale":
                 raise ValueError(
-                    f"Give gamma or sigma, not both; got gamma={self.gamma!r}, sigma={self.sigma!r}."
+                    "Give gamma or sigma, not both; "
+                    f"got gamma={self.gamma!r}, sigma={self.sigma!r}."
                 )
             check_number("sigma", self.sigma, "a positive number", math.sqrt(sys.float_info.min))
             resolved.gamma, resolved.sigma = factor * float(self.sigma) ** -power, None

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm import estimators, kernels
-from gpusvm.estimators.base import HISTORY
+from gpusvm.estimators.diagnosis import HISTORY
 from gpusvm.estimators.parameters import check_parameters
 from gpusvm.kernels.scale import DataScale
 from gpusvm.model_files.saved import ModelFileError

@@ -57,8 +57,7 @@ class Block:
             # Fresh pages cost as much as cheap kernel values, so a growing block gets spare room.
             room = gram.backend.xp.empty(int(rows.size**2 * (1 if room is None else 1.5)), dtype)
         self.room, out = room, room[: rows.size**2].reshape(rows.size, rows.size)
-        self.on_device = gram.block(rows, rows, rung, out)
-        self.kernel = gram.backend.to_host(self.on_device)
+        self.kernel = gram.backend.to_host(gram.block(rows, rows, rung, out))
 
     def step(
         self,

@@ -68,7 +68,7 @@ def certify(state: State, tol: float) -> Verdict:
 
 
 def _rebalance(state: State, negligible: float) -> np.ndarray | float:
-    """Take from Σβ = 0 what many roundings have added. Return what the rest may do to each error."""
+    """Take from Σβ = 0 what rounding has added. Return what the rest may do to each error."""
     problem, coef = state.problem, state.coef
     magnitudes = state.gram.rounding(state.rung)[0].magnitude[problem.rows]
     if abs(problem.start.sum()) > 1e-3 * np.abs(problem.start).sum():
@@ -87,7 +87,7 @@ def _rebalance(state: State, negligible: float) -> np.ndarray | float:
 
 
 def _exact_rung(state: State, variables: np.ndarray, negligible: float) -> tuple[int, np.ndarray]:
-    """The first rung above the current one whose noise is negligible, or the top; and that noise."""
+    """The first higher rung whose noise is negligible, or else the top; and that noise."""
     top = state.gram.rungs - 1
     for rung in range(state.rung + 1, top):
         if (noise := state.noise(variables, state.coef, rung)).max() <= negligible:

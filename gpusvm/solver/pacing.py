@@ -22,7 +22,7 @@ STEP_COST, STEP_OVERHEAD = 0.3, 130
 #: Choosing looks at each active error for as long as this many reads of a stored value take.
 READS_PER_CHOICE = 40
 #: A problem is solved in one block if that costs no more than this many rounds' overhead.
-ROUNDS_PER_WHOLE_BLOCK = 14
+ROUNDS_PER_WHOLE_BLOCK = 24
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
 BLOCK_BYTES = 36_000_000
 #: A round *creeps* if it takes more pair steps than this for each variable that it moves. The free
@@ -32,8 +32,8 @@ CREEPING_STEPS = 1.3
 KEPT_SHARE, HELD_SHARE = 0.5, 0.8
 #: A working set takes all the active variables if they are at most this many times its size.
 STRETCH = 1.3
-#: Pair steps stop when they have cut the gap to this share, or if they hold the free ones, the second.
-#: Beyond it, the variables outside the working set matter more.
+#: Pair steps stop when they have cut the gap to this share, or to the second if they hold the free
+#: variables. Beyond it, the variables outside the working set matter more.
 CUT, HELD_CUT = 0.2, 0.1
 #: With none outside, they stop where their own float32 errors start to mislead.
 DEEPEST_CUT = 1e-4

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpusvm.gram.base import Gram
-from gpusvm.host.pool import SHORTEST_TASK_NS, spread
+from gpusvm.host.pool import SHORTEST_TASK_NS, Result, spread
 from gpusvm.solver.block import Change
 from gpusvm.solver.certificate import PROMISED_TOLS, certify
 from gpusvm.solver.newton import newton_step
@@ -49,11 +49,19 @@ def solve(
         with gram.backend.active():
             return _solve(gram, problems[number], Progress(settings, report))
 
-    # Tiny problems spend their time in Python, where threads would only wait for each other.
-    sizes = [problem.rows.size for problem in problems]
+    return for_each_problem(solve_one, gram, [problem.rows.size for problem in problems])
+
+
+def for_each_problem(
+    work: Callable[[int], Result], gram: Gram, sizes: Sequence[int]
+) -> list[Result]:
+    """`work(number)` for problems of these sizes: on threads, unless they are tiny.
+
+    Tiny problems spend their time in Python, where threads would only wait for each other.
+    """
     if sum(size * size for size in sizes) * (gram.block_cost + 1) < len(sizes) * SHORTEST_TASK_NS:
-        return [solve_one(number) for number in range(len(problems))]
-    return spread(solve_one, range(len(problems)))
+        return [work(number) for number in range(len(sizes))]
+    return spread(work, range(len(sizes)))
 
 
 def descend(state: State, progress: Progress, pacing: Pacing) -> Ending:

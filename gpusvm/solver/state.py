@@ -50,7 +50,7 @@ class State:
         """Compute every error at the current rung, from `known` ones or else from nothing."""
         coef, errors = known or (np.zeros(self.coef.size), self.problem.linear)
         self.errors = errors + self.slopes()
-        self.free_count = np.count_nonzero(self.free(self.everyone))
+        self.free_count = self._count_free(self.everyone)
         if (self.coef != coef).any():
             self.errors += self.product(self.everyone, self.coef - coef, self.rung)
         #: Errors that were carried over from another β keep that one's noise.
@@ -100,12 +100,15 @@ class State:
         coef = self.coef[variables]
         return (self.problem.lower[variables] < coef) & (coef < self.problem.upper[variables])
 
+    def _count_free(self, variables: np.ndarray) -> int:
+        return int(np.count_nonzero(self.free(variables)))
+
     def update(self, variables: np.ndarray, coef: np.ndarray) -> None:
         """Give active `variables` new coefficients, and update every active error in one batch."""
         before, to_device = self.coef[variables], self.backend.to_device
-        self.free_count -= np.count_nonzero(self.free(variables))
+        self.free_count -= self._count_free(variables)
         self.coef[variables] = coef
-        self.free_count += np.count_nonzero(self.free(variables))
+        self.free_count += self._count_free(variables)
         self.active_errors += self._times(self._active_rows, variables, coef - before, self.rung)
         positions = to_device(self.active.searchsorted(variables))
         self.penalties[:, positions] = to_device(self._penalties(variables))

@@ -1,12 +1,14 @@
 """What a set of errors says about optimality: the gap, and the level that gives the intercept."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusvm.host.jit import compiled
 from gpusvm.solver.problem import Problem
+
+#: The rows of what `scan` finds. Each has an entry for each of up to two groups, but the last.
+LOWEST, HIGHEST, LEVELS, GAP_AND_UNIT = range(4)
 
 
 class Survey(NamedTuple):
@@ -22,6 +24,26 @@ class Survey(NamedTuple):
     unit: float
 
 
+class Terms(NamedTuple):
+    """What a survey needs of a problem, in the form that compiled loops take."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    split: int  # 0 for one group
+    unit: float  # 0 for ρ
+    repeats_rows: bool
+
+
+def terms_of(problem: Problem) -> Terms:
+    unit = float(problem.unit or 0)
+    return Terms(problem.lower, problem.upper, problem.split or 0, unit, problem.repeats_rows)
+
+
+def read_survey(problem: Problem, found: np.ndarray) -> Survey:
+    groups, (lowest, highest, levels, (gap, unit)) = 2 if problem.split else 1, found.tolist()
+    return Survey(lowest[:groups], highest[:groups], levels[:groups], gap, unit)
+
+
 def survey(
     problem: Problem,
     coef: np.ndarray,
@@ -30,45 +52,43 @@ def survey(
     margins: np.ndarray | None = None,
 ) -> Survey:
     """Survey the `errors` of `variables`, each made worse by its margin if those are given."""
-    found = np.empty((3, 1 if problem.split is None else 2))
+    found = np.zeros((4, 2))
     rising, falling = (errors, errors) if margins is None else (errors - margins, errors + margins)
-    split = coef.size if problem.split is None else problem.split
-    _scan(coef, problem.lower, problem.upper, split, variables, rising, falling, found)
-    lowest, highest, levels = found.tolist()
-    gaps = [high - low for low, high in zip(lowest, highest, strict=True)]
-    gap = math.nan if math.isnan(sum(levels)) else max(0.0, *gaps)
-    unit = problem.unit or max(abs(levels[0] - levels[1]) / 2, 1e-300)
-    if problem.repeats_rows and highest[0] >= lowest[-1] and len(levels) == 2:
-        unit /= 2  # ν regression with ε = 0: a row's net coefficient sees both groups' gaps.
-    return Survey(lowest, highest, levels, gap, unit)
+    scan(terms_of(problem), coef, variables, rising, falling, found)
+    return read_survey(problem, found)
 
 
 @compiled
-def _scan(
+def scan(
+    terms: Terms,
     coef: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    split: int,
     variables: np.ndarray,
     rising: np.ndarray,
     falling: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    for group in range(found.shape[1]):
+    gap = 0.0
+    for group in range(2 if terms.split else 1):
         lowest, highest, total, free = np.inf, -np.inf, 0.0, 0
         for at in range(variables.size):
             k = variables[at]
-            if (k >= split) == group:
-                can_rise, can_fall = coef[k] < upper[k], coef[k] > lower[k]
+            if (0 < terms.split <= k) == group:
+                can_rise, can_fall = coef[k] < terms.upper[k], coef[k] > terms.lower[k]
                 lowest = min(lowest, rising[at] if can_rise else np.inf)
                 highest = max(highest, falling[at] if can_fall else -np.inf)
-                # Zero times an error that is not finite is NaN, which spoils the level on purpose.
                 total += (can_rise & can_fall) * (rising[at] + falling[at]) / 2
                 free += can_rise & can_fall
         if free:
             level = total / free
         elif lowest == np.inf or highest == -np.inf:  # Every variable is at the same bound.
-            level = total + (highest if highest > -np.inf else lowest if lowest < np.inf else 0.0)
+            level = highest if highest > -np.inf else lowest if lowest < np.inf else 0.0
         else:
-            level = total + (lowest + highest) / 2
-        found[0, group], found[1, group], found[2, group] = lowest, highest, level
+            level = (lowest + highest) / 2
+        found[LOWEST, group], found[HIGHEST, group], found[LEVELS, group] = lowest, highest, level
+        # Any error that is not finite has made the total NaN, and must make the gap so too.
+        gap = (highest - lowest if highest - lowest > gap else gap) + 0 * total
+
+    unit = terms.unit if terms.unit else max(abs(found[LEVELS, 0] - found[LEVELS, 1]) / 2, 1e-300)
+    if terms.split and terms.repeats_rows and found[HIGHEST, 0] >= found[LOWEST, 1]:
+        unit /= 2  # ν regression with ε = 0: a row's net coefficient sees both groups' gaps.
+    found[GAP_AND_UNIT, 0], found[GAP_AND_UNIT, 1] = gap, unit

@@ -66,21 +66,40 @@ class CpuBackend(Backend):
     def block(
         self, program: Program, left: Points, rows: Array, right: Points, columns: Array, out: Array
     ) -> None:
-        # Packing a strip is the dear part of a thin block, so the shorter side is packed.
-        transposed = 2 * rows.size < columns.size
-        if transposed:
-            left, rows, right, columns = right, columns, left, rows
-        edges = np.array([0, columns.size])
-        strides = (1, rows.size) if transposed else (columns.size, 1)
-        flat = out.reshape(-1)
+        flat, width = out.reshape(-1), columns.size
 
-        def fill(part: slice) -> None:
-            target = flat[part.start * strides[0] :]
+        def fill(
+            some: Array, strip: Array, at: int, strides: tuple[int, int], *sides: Points
+        ) -> None:
+            edges = np.array([0, strip.size])
             tiles.sweep(
-                program, left, rows[part], right, columns, edges, block=target, strides=strides
+                program, sides[0], some, sides[1], strip, edges, block=flat[at:], strides=strides
             )
 
-        spread(fill, self._tasks(left, rows.size, columns.size))
+        if left is right and rows is columns:  # Symmetric. Early tasks are the longest, as is best.
+            spread(
+                lambda part: fill(
+                    rows[part.start :],
+                    rows[part],
+                    part.start * (width + 1),
+                    (width, width),
+                    left,
+                    left,
+                ),
+                self._tasks(left, width, width // 2),
+            )
+        elif (
+            2 * rows.size < width
+        ):  # Packing is the dear part of a thin block: pack its short side.
+            spread(
+                lambda part: fill(columns[part], rows, part.start, (0, width), right, left),
+                self._tasks(right, width, rows.size),
+            )
+        else:
+            spread(
+                lambda part: fill(rows[part], columns, part.start * width, (width, 0), left, right),
+                self._tasks(left, rows.size, width),
+            )
 
     def times(
         self,

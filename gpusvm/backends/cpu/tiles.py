@@ -8,6 +8,7 @@ from gpusvm.formula import Op, Program
 from gpusvm.host.jit import compiled, subroutine
 from gpusvm.host.lanes import (
     LINE_BYTES,
+    SQUARE,
     count,
     load,
     load_like,
@@ -18,10 +19,11 @@ from gpusvm.host.lanes import (
     repeated,
     store,
     total,
+    transpose,
     widen,
 )
 
-#: 6 KB a step, so that a kernel's steps and a narrow panel fit in 32 KB. A multiple of six.
+#: 6 KB a step, so that a kernel's steps and a narrow panel fit in 32 KB. A multiple of 6 and 8.
 TILE_ROWS = 24
 
 _NO_WEIGHTS, _NO_SUMS = np.empty((0, 0)), np.empty((0, 0, 0))
@@ -39,7 +41,11 @@ def sweep(
     block: np.ndarray | None = None,
     strides: tuple[int, int] = (0, 0),
 ) -> None:
-    """Add the weighted sums of `Backend.times` to `sums`, or write values to the flat `block`."""
+    """Add the weighted sums of `Backend.times` to `sums`, or write values to the flat `block`.
+
+    `strides` has the length of the block's rows for writing as it is, and transposed; 0 for not at
+    all. With both, the columns are the first of the rows, and only one triangle is computed.
+    """
     dtype, lines, features = left.values.dtype, right.width, 0
     line = LINE_BYTES // dtype.itemsize
     if right.starts.size:  # A sparse panel has a line for each feature that its strip uses.
@@ -99,7 +105,8 @@ def _sweep(
                 measures.pack_dense(right, strip, panel)
             _pack_numbers(program, right, strip, column_terms, weights, first, strip_weights)
 
-            for top in range(0, rows.size, TILE_ROWS):
+            highest = first if strides[0] and strides[1] else 0
+            for top in range(highest, rows.size, TILE_ROWS):
                 tile = rows[top : top + TILE_ROWS]
                 for position in range(program.size):
                     step = program[position]
@@ -114,13 +121,15 @@ def _sweep(
                     elif step.op == Op.DOT:
                         measures.dot_sparse(left, tile, panel, slots, tiles, out)
                     else:
-                        if top == 0:
+                        if top == highest:
                             measures.list_features(slots, right.width)
                         measures.distance_sparse(step.op, left, tile, panel, slots, tiles, out)
-                if block.size:
-                    at = top * strides[0] + first * strides[1]
-                    _copy(tiles, result, tile.size, strip.size, block, at, strides)
-                else:
+                values, shape = tiles[result:], (tile.size, strip.size)
+                if strides[0]:
+                    _copy(values, shape, block, top * strides[0] + first, strides[0])
+                if strides[1]:
+                    _copy_transposed(values, shape, block, first * strides[1] + top, strides[1])
+                if weights.shape[0]:
                     _add(tiles, result, tile.size, strip.size, strip_weights, sums, top, segment)
             if sparse:
                 measures.clear_slots(right, strip, slots)
@@ -152,25 +161,30 @@ def _pack_numbers(
 
 
 @subroutine
-def _copy(
-    tiles: np.ndarray,
-    source: int,
-    rows: int,
-    columns: int,
-    out: np.ndarray,
-    at: int,
-    strides: tuple[int, int],
+def _copy(tile: np.ndarray, shape: tuple[int, int], out: np.ndarray, at: int, stride: int) -> None:
+    line = count(load_line(tile, 0))
+    for row in range(shape[0]):
+        if shape[1] == line:
+            store(out, at + row * stride, load_line(tile, row * line))
+            prefetch(out, at + (row + TILE_ROWS) * stride)  # The processor sees no pattern here.
+        else:
+            for column in range(shape[1]):
+                store(out, at + row * stride + column, peek(tile, row * line + column))
+
+
+@subroutine
+def _copy_transposed(
+    tile: np.ndarray, shape: tuple[int, int], out: np.ndarray, at: int, stride: int
 ) -> None:
-    line = count(load_line(tiles, 0))
-    if strides[1] == 1 and columns == line:
-        for row in range(rows):
-            store(out, at + row * strides[0], load_line(tiles, source + row * line))
-            prefetch(out, at + row * strides[0] + line)  # The processor sees no pattern here.
-    else:
-        for column in range(columns):
-            for row in range(rows):
-                value = peek(tiles, source + row * line + column)
-                store(out, at + row * strides[0] + column * strides[1], value)
+    line, (rows, columns) = count(load_line(tile, 0)), shape
+    for left in range(0, columns, SQUARE):
+        for top in range(0, rows, SQUARE):
+            if top + SQUARE <= rows and left + SQUARE <= columns:
+                transpose(tile, top * line + left, line, out, at + left * stride + top, stride)
+                continue
+            for column in range(left, min(left + SQUARE, columns)):
+                for row in range(top, min(top + SQUARE, rows)):
+                    store(out, at + column * stride + row, peek(tile, row * line + column))
 
 
 @subroutine
