@@ -1,5 +1,6 @@
 """What a column means. The table readers and `TableEncoder` both decide it here."""
 
+import difflib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -159,7 +160,9 @@ def match_columns(columns: dict[str, Column], wanted: Iterable[str]) -> dict[str
     spare = [name for name in columns if name not in wanted]
     found = {name: name if name in columns else cells.find_name(name, spare) for name in wanted}
     if absent := [name for name, match in found.items() if match is None]:
-        raise DataError(f"no column {quote(absent)[1:-1]}; the columns are {quote(list(columns))}")
+        near = difflib.get_close_matches(absent[0], spare)
+        known = f"the nearest are {quote(near)}" if near else f"the columns are {quote([*columns])}"
+        raise DataError(f"no column {quote(absent)[1:-1]}; {known}")
     return {name: columns[match] for name, match in found.items() if match is not None}
 
 

@@ -47,9 +47,8 @@ class Numbers:
         return 0, (np.where(np.isnan(values), self.median, values) - self.mean) / self.scale
 
     def __str__(self) -> str:
-        return (
-            f"number (mean {self.mean:.4g}, deviation {self.scale:.4g}, missing: {self.median:.4g})"
-        )
+        spread = f"mean {self.mean:.4g}, deviation {self.scale:.4g}"
+        return f"number ({spread}; an empty cell counts as {self.median:.4g})"
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ def test_agrees_with_scikit_learn(library):
     np.testing.assert_allclose(result, np.c_[scaled, np.eye(3)[[1, 2, 0, 1]]], atol=1e-14)
     assert list(result) == ["kg", "age", "same", "pet=", "pet=cat", "pet=dog"]
     assert encoder.describe()["name"].startswith("left out")
+    assert encoder.describe()["kg"].endswith("an empty cell counts as 2.75)")
 
 
 def test_state_survives_json_and_columns_match_by_name():
