@@ -1,12 +1,15 @@
 """Fitting a model, alone or by a search over folds."""
 
 import contextlib
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
 
 import gpusvm
 from gpusvm.model_files import Saved
@@ -57,10 +60,34 @@ def search(
         error_score=np.nan if grid else "raise",
         checkpoint=recipe.checkpoint,
     )
-    with _cluster(recipe.scheduler):
+    with _cluster(recipe.scheduler), _brief_failures():
         return searcher.fit(
             examples.features, labels, groups=examples.groups, sample_weight=examples.weights
         )
+
+
+@contextlib.contextmanager
+def _brief_failures() -> Iterator[None]:
+    """scikit-learn reports failed fits with their tracebacks, of which users need the last line."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            yield
+    except ValueError as error:
+        if cause := _cause(error):
+            raise ValueError(f"every fit of the search failed: {cause}") from error
+        raise
+    finally:
+        for warning in caught:
+            message = str(warning.message)
+            if warning.category is FitFailedWarning:
+                message = f"candidates that failed on a fold are passed over: {_cause(message)}"
+            warnings.warn(message, warning.category, stacklevel=1)
+
+
+def _cause(report: object) -> str:
+    """The message that ends the report's first traceback, if it has one."""
+    found = re.search(r"^Traceback .*\n(?: .*\n)+[\w.]+: (.*)", str(report), re.MULTILINE)
+    return found[1] if found else ""
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 
 from gpusvm import estimators
 from gpusvm.data import Layout
@@ -20,6 +21,8 @@ from gpusvm.workflow.recipe import NUMBERED_KERNELS, Recipe
 MOST_DENSE_CELLS = 2**27
 #: LIBSVM's users give these to any type, and those that have no use for them pass them over.
 _HARMLESS = ("C", "nu", "epsilon")
+#: The SVM's parameters that reach only a kernel that is given by name.
+_OF_NAMED = ("gamma", "degree", "coef0")
 _PARAMETERS = [
     field.name
     for field in dataclasses.fields(Recipe)
@@ -40,7 +43,7 @@ def make_svm(recipe: Recipe, notes: list[str]) -> Any:
             raise ValueError(f"{name} does not apply to {recipe.estimator}; leave it out")
         elif hasattr(svm, name) and name != "class_weight":
             setattr(svm, name, parameter(name, value))
-    if callable(svm.kernel) and (recipe.gamma, recipe.degree, recipe.coef0) != (None,) * 3:
+    if callable(svm.kernel) and any(getattr(recipe, name) is not None for name in _OF_NAMED):
         raise ValueError("a kernel formula carries its own gamma, degree and coef0; put them in it")
     if hasattr(svm, "random_state"):
         svm.random_state = recipe.seed
@@ -119,7 +122,12 @@ class Assembly(NamedTuple):
                     f"the grid names {given!r}, which {type(self.svm).__name__} does not have; "
                     f"use {', '.join(known.values())}"
                 )
+            if callable(self.svm.kernel) and name in _OF_NAMED:
+                inner = ", ".join(x for x in known.values() if x.startswith("kernel__"))
+                raise ValueError(f"a kernel formula carries its own {name}; search {inner or 'C'}")
             grid[self.prefix + name] = [parameter(name, choice) for choice in choices]
+            for value in grid[self.prefix + name]:
+                check_parameters(clone(self.svm).set_params(**{name: value}))
         return grid
 
 

@@ -144,6 +144,7 @@ def test_warning_is_one_line(gpusvm):
         ("train ragged.csv", "line 4"),
         ("train huge.svm", "past the limit"),
         ("train churn.csv --target nope", "no column 'nope'"),
+        ("train churn.csv --target staus", "the nearest are ['status']"),
         ("train churn.csv --weight plan", "column 'plan'"),
         ("train churn.csv --test huge.svm", "huge.svm"),
         ("train churn.csv --test churn.csv --holdout 0.2", "choose one"),
@@ -164,6 +165,9 @@ def test_warning_is_one_line(gpusvm):
         ("search churn.csv -c 2", "both fixed"),
         ("search churn.csv --grid depth=1", "'depth'"),
         ("search churn.csv --grid C", "a name and values"),
+        ("search churn.csv --grid C=1,1O", "Got '1O'"),
+        ("search churn.csv -t 'RBF()' --grid gamma=1,2", "search kernel__gamma"),
+        ("search churn.csv -s 1 --grid nu=0.98,0.99", "every fit of the search failed"),
     ],
 )
 def test_one_line_and_the_earlier_model_is_kept(command, cause, gpusvm):
@@ -176,7 +180,16 @@ def test_one_line_and_the_earlier_model_is_kept(command, cause, gpusvm):
     assert err.startswith("error: ")
     assert err.count("\n") == 1
     assert cause in err
+    assert "Traceback" not in err
     assert Path("model").read_bytes() == earlier
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_failed_candidate_is_reported_by_its_cause(gpusvm):
+    result = gpusvm("search churn.csv -s 1 --grid nu=0.3,0.99 --json")
+    assert result.json["search"]["best_parameters"] == {"nu": 0.3}
+    assert "infeasible" in result.err
+    assert "Traceback" not in result.err
 
 
 @pytest.mark.parametrize(
