@@ -178,7 +178,7 @@ class Expansion:
         """The scores of `rows` of any Gram matrix that has the support vectors as `columns`."""
         if boundaries is not None and gram.rungs > 1:
             scores = self.sums(gram, rows, columns, math.inf)
-            noise = 2**0.5 * sums_noise(gram, rows, columns, self.coef, self.edges, 0)
+            noise = 2**0.5 * sums_noise(gram, rows, columns, self.coef, self.edges, tolerance, 0)
             sure = (np.abs(scores - boundaries).min(axis=1) > noise) | (noise <= tolerance)
             if not sure.all():
                 scores[~sure] = self.sums(gram, rows[~sure], columns, tolerance)

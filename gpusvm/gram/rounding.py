@@ -48,6 +48,11 @@ def worst_noise(magnitude: float, relative: float, weights: np.ndarray) -> float
     return SIGMAS * magnitude * magnitude * (relative * (1.5 * spread + coherent) + summing)
 
 
+def alignment(terms: int) -> float:
+    """How many times its `noise` a sum may be off if its terms all round the same way."""
+    return max(1.0, math.sqrt(terms) / 2)
+
+
 def _summing(sizes: np.ndarray) -> float:
     """The float64 additions' own rounding. Terms come class by class, so partial sums are large."""
     return SUMMING * math.sqrt(1 + sizes.shape[-1] / 32) * float(np.abs(sizes).sum(axis=-1).max())

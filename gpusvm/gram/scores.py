@@ -6,7 +6,10 @@ import math
 import numpy as np
 
 from gpusvm.gram.base import Gram
-from gpusvm.gram.rounding import noise
+from gpusvm.gram.rounding import alignment, noise
+
+#: The rows that test an estimate, and the share of it that chance hardly reaches.
+PROBED, CHANCE_SHARE = 16, 0.5
 
 
 def sums_noise(
@@ -15,16 +18,29 @@ def sums_noise(
     columns: np.ndarray,
     weights: np.ndarray,
     edges: np.ndarray,
+    tolerance: float,
     rung: int,
 ) -> np.ndarray:
-    """For each row, how far the worst of its `gram.sums` may be off."""
+    """For each row, how far the worst of its `gram.sums` may be off, below the top rung.
+
+    The estimate takes roundings to be independent, but equal values round alike: those of
+    repeated rows, or all with a tiny γ. Where that could pass `tolerance`, some rows are tried.
+    """
     left, right = gram.rounding(rung)
     left, worst = left.take(rows), np.zeros(rows.size)
     for start, stop in itertools.pairwise(edges):
         worst = np.maximum(
             worst, noise(left, right.take(columns[start:stop]), weights[:, start:stop])
         )
-    return worst
+    aligned = worst * alignment(int(np.diff(edges).max()))
+    at_risk = np.flatnonzero(aligned > tolerance)
+    if not at_risk.size:
+        return worst
+    tried = np.random.default_rng(0).choice(at_risk, min(PROBED, at_risk.size), replace=False)
+    selection = gram.select(rows[tried])
+    rough, fine = (gram.sums(selection, columns, weights, edges, at) for at in (rung, rung + 1))
+    off = np.abs(gram.backend.to_host(rough - fine)).max(axis=(1, 2))
+    return aligned if (off > CHANCE_SHARE * worst[tried]).any() else worst
 
 
 def accurate_sums(
@@ -47,7 +63,7 @@ def accurate_sums(
 
     if rung == gram.rungs - 1 or tolerance == math.inf:
         return compute(rows, rung)
-    sure = sums_noise(gram, rows, columns, weights, edges, rung) <= tolerance
+    sure = sums_noise(gram, rows, columns, weights, edges, tolerance, rung) <= tolerance
     if sure.all():
         return compute(rows, rung)
     out = np.empty((rows.size, edges.size - 1, len(weights)))

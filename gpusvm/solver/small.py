@@ -7,6 +7,8 @@ their pair steps. Whatever this cannot finish and certify is handed on to the ro
 import numpy as np
 
 from gpusvm.gram.base import Gram
+from gpusvm.gram.rounding import alignment
+from gpusvm.gram.scores import sums_noise
 from gpusvm.host.jit import compiled, subroutine
 from gpusvm.host.lanes import count, load, load_like, multiply_add, store, widen
 from gpusvm.solver.block import Block, Slots
@@ -41,12 +43,22 @@ def solve_small(gram: Gram, problem: Problem, progress: Progress) -> Solution | 
 
     last = read_survey(problem, found)
     allowed_noise = (PROMISED_TOLS - 1) * settings.tol * last.unit / 2
-    if not (gap <= settings.tol and gram.worst_noise(coef) <= allowed_noise):
+    if not (gap <= settings.tol and _is_quiet(gram, problem, coef, allowed_noise)):
         return coef
     steps, status = progress.steps, Status.CONVERGED
     return Solution(
         coef, errors, last.levels, gap, objective, squared_norm, steps, status, progress.history
     )
+
+
+def _is_quiet(gram: Gram, problem: Problem, coef: np.ndarray, allowed: float) -> bool:
+    """Whether rounding leaves every error within `allowed` of the truth."""
+    noise = gram.worst_noise(coef)
+    if gram.rungs > 1 and noise <= allowed < noise * alignment(np.count_nonzero(coef)):
+        support = coef.nonzero()[0]
+        product = problem.rows[support], coef[np.newaxis, support], np.array([0, support.size])
+        noise = sums_noise(gram, np.unique(problem.rows), *product, allowed, 0).max()
+    return noise <= allowed
 
 
 @compiled

@@ -163,3 +163,15 @@ def test_one_class_methods_agree():
     assert_allclose(ours.score_samples(NEW), theirs.score_samples(NEW), atol=1e-5)
     assert_allclose(ours.offset_, theirs.offset_, atol=1e-5)
     assert_array_equal(ours.predict(NEW), theirs.predict(NEW))
+
+
+@pytest.mark.parametrize(("count", "C"), [(2800, 45), (6000, 45)], ids=["one block", "rounds"])
+@pytest.mark.parametrize("share", np.linspace(0.6, 0.98, 8)[[2, 5, 6]])
+def test_roundings_that_all_go_one_way_keep_the_promise(count, C, share):
+    y = np.arange(count) % 2
+    rows = y[:, np.newaxis] + 1e-9 * normal(count, 1)  # Two points, as float32 sees them.
+    model = SVC(C=C, gamma=2 / (count * C * share), device="cpu").fit(rows, y)
+    assert oracle.true_gap(model, rows, y) <= 2 * model.tol
+    K = oracle.kernel_matrix(rows[:2], model.support_vectors_, gamma=model.gamma)
+    exact = K @ model.dual_coef_[0] + model.intercept_
+    assert_allclose(model.decision_function(rows), exact[y], rtol=0, atol=model.tol)
