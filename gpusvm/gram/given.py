@@ -17,6 +17,9 @@ from gpusvm.host.pool import stop_if_abandoned
 BLOCK_SIDE = 1024
 #: A guess, in nanoseconds a value. It need only be high enough that values are kept.
 CALLABLE_COST = 20.0
+#: K[i, j] and K[j, i] may differ by this share of the values' size: several float32 roundings,
+#: magnified by a distance's cancellation.
+ASYMMETRY = 1e-3
 
 
 class _GivenGram(Gram):
@@ -30,13 +33,27 @@ class _GivenGram(Gram):
         return self._sides[0], self._sides[1]
 
     def read_diagonal(self) -> None:
-        """Learn the size of a symmetric matrix's values from its diagonal, which bounds them."""
+        """Learn the size of a training matrix's values from its diagonal, which bounds them.
+
+        Its blocks there must be symmetric, because the solver reads rows for columns.
+        """
         rows = np.arange(self._sides[0].magnitude.size)
-        blocks = (self.block(part, part, 0) for part in np.split(rows, rows[128::128]))
-        diagonal = np.concatenate(
-            [self.backend.to_host(block.diagonal().copy()) for block in blocks]
-        )
+        diagonal = np.empty(rows.size)
+        for part in np.split(rows, rows[128::128]):
+            diagonal[part] = self._symmetric_block(part).diagonal()
         self._sides = [side._replace(magnitude=np.sqrt(np.abs(diagonal))) for side in self._sides]
+
+    def _symmetric_block(self, rows: np.ndarray) -> np.ndarray:
+        block = self.backend.to_host(self.block(rows, rows, 0))
+        differences = np.abs(block - block.T)
+        if differences.max() > ASYMMETRY * np.abs(block).max():
+            i, j = np.unravel_index(differences.argmax(), block.shape)
+            raise ValueError(
+                f"The kernel is not symmetric: K[{rows[i]}, {rows[j]}] is {block[i, j]:g} and "
+                f"K[{rows[j]}, {rows[i]}] is {block[j, i]:g}. Train on the kernel of the training "
+                "rows with themselves, or on (K + K.T) / 2."
+            )
+        return block
 
     def sums(
         self,
@@ -67,6 +84,15 @@ class PrecomputedGram(_GivenGram):
         self.itemsize = self.matrix.itemsize
         self.block_cost = self.times_cost = backend.read_cost
         backend.wait()
+
+    def read_diagonal(self) -> None:
+        """Also check the symmetry of the row that a random product shows to be least so."""
+        super().read_diagonal()
+        K, to_host = self.matrix, self.backend.to_host
+        probe = self.backend.to_device(np.random.default_rng(0).normal(size=len(K)), K.dtype)
+        row = int(np.abs(to_host(K @ probe - probe @ K)).argmax())
+        column = int(np.abs(to_host(K[row] - K[:, row])).argmax())
+        self._symmetric_block(np.array([row, column, self._sides[0].magnitude.argmax()]))
 
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         to_device = self.backend.to_device

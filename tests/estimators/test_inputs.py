@@ -163,3 +163,17 @@ def test_a_failed_fit_leaves_the_earlier_model():
     with pytest.raises(ValueError, match="overflows"):
         model.fit(X[:, :2] * 1e200, labels(X) + 5)
     assert_array_equal(model.predict(X), expected)
+
+
+def test_a_kernel_that_is_not_symmetric_is_refused(device):
+    rows = normal(300, 4)
+    K, y = oracle.kernel_matrix(rows, rows), labels(rows, 2)
+    model = SVC(kernel="precomputed", device=device)
+    assert model.fit(K + 1e-6 * normal(300, 300), y).converged_.all()
+    one_entry = K.copy()
+    one_entry[5, 290] += 0.5
+    for matrix in (np.tril(K), K / K.sum(axis=1, keepdims=True), one_entry):
+        with pytest.raises(ValueError, match=r"not symmetric: K\[\d+, \d+\] is"):
+            model.fit(matrix, y)
+    with pytest.raises(ValueError, match="not symmetric"):
+        SVC(kernel=lambda A, B: A @ (B + 1).T, device=device).fit(rows, y)
