@@ -53,9 +53,8 @@ def solve_small(gram: Gram, problem: Problem, progress: Progress) -> Solution | 
 
 def _is_quiet(gram: Gram, problem: Problem, coef: np.ndarray, allowed: float) -> bool:
     """Whether rounding leaves every error within `allowed` of the truth."""
-    noise = gram.worst_noise(coef)
-    if gram.rungs > 1 and noise <= allowed < noise * alignment(np.count_nonzero(coef)):
-        support = coef.nonzero()[0]
+    noise, support = gram.worst_noise(coef), coef.nonzero()[0]
+    if gram.rungs > 1 and noise <= allowed < noise * alignment(support.size):
         product = problem.rows[support], coef[np.newaxis, support], np.array([0, support.size])
         noise = sums_noise(gram, np.unique(problem.rows), *product, allowed, 0).max()
     return noise <= allowed
