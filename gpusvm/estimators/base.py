@@ -227,6 +227,9 @@ class BaseSVM(BaseEstimator, ABC):
     def to_sklearn(self) -> Any:
         """The same fitted model as an estimator of `sklearn.svm`, for tools that want that class.
 
+        Linear support vectors so far from the origin that LIBSVM would lose the scores to rounding
+        are moved next to it, which changes neither w nor b.
+
         Examples
         --------
         >>> from gpusvm import SVC

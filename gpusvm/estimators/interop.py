@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import row_norms
 
+from gpusvm.backends.select import CPU
 from gpusvm.estimators.parameters import named_kernel
+from gpusvm.gram.centring import centred_if_far
 from gpusvm.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
 _NAMES: dict[type, str] = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid"}
@@ -25,6 +28,19 @@ def _copy_attributes(source: Any, target: Any) -> None:
     for name in _SAME_ATTRIBUTES:
         if hasattr(source, name):
             setattr(target, name, copy.copy(getattr(source, name)))
+
+
+def _vectors_for_libsvm(svm: Any) -> Any:
+    """LIBSVM sums coef·(z·x), which cancels far from the origin. Moving every z leaves w alone."""
+    vectors = svm.support_vectors_
+    if not (isinstance(svm.kernel_, Linear) and svm._balanced and vectors.shape[0]):
+        return vectors
+    sizes = np.abs(svm._expansion.coef) @ row_norms(vectors, squared=True)
+    if 16 * np.finfo(float).eps * sizes.max() <= svm.tol:
+        return vectors
+    if sparse.issparse(vectors):
+        return type(vectors)(centred_if_far(CPU, sparse.csr_array(vectors))[0])
+    return centred_if_far(CPU, vectors)[0]
 
 
 def to_sklearn(svm: Any) -> Any:
@@ -59,7 +75,7 @@ def to_sklearn(svm: Any) -> Any:
     model._effective_probability = calibrated
     model._probA = getattr(svm, "probA_", np.empty(0)).copy()
     model._probB = getattr(svm, "probB_", np.empty(0)).copy()
-    model.support_, model.support_vectors_ = svm.support_.copy(), svm.support_vectors_.copy()
+    model.support_, model.support_vectors_ = svm.support_.copy(), _vectors_for_libsvm(svm).copy()
     model._n_support = np.resize(svm.n_support_, max(2, svm.n_support_.size))
     coef, model.intercept_ = svm._expansion.coef.copy(), svm.intercept_.copy()
     if model._sparse:  # LIBSVM reads `.data` as the whole matrix, so its zeros must be stored.

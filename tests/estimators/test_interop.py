@@ -77,3 +77,12 @@ def test_what_cannot_be_carried_over_is_refused():
         SVC().to_sklearn()
     with pytest.raises(NotFittedError):
         SVC.from_sklearn(sklearn.svm.SVC())
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
+def test_a_linear_model_far_from_the_origin_keeps_its_scores(layout):
+    near = normal(300, 4)
+    far = layout(near + 1e7)
+    model = SVC(kernel="linear").fit(far, labels(near, 3))
+    theirs = model.to_sklearn()
+    assert_allclose(theirs.decision_function(far), model.decision_function(far), atol=model.tol)
