@@ -33,6 +33,8 @@ class Gram(ABC):
     times_cost: float
     #: Bytes in a value of rung 0.
     itemsize = 8
+    #: Whether a value has the same bits, whatever was asked for with it or before it.
+    repeatable = True
 
     def dtype(self, rung: int) -> type:
         """The precision of a rung's blocks. Only the first can be float32."""

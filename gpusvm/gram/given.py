@@ -103,6 +103,7 @@ class CallableGram(_GivenGram):
     """`function(X[rows], Z[columns])`, called in blocks. X and Z may be lists of any objects."""
 
     block_cost = times_cost = CALLABLE_COST
+    repeatable = False  # BLAS rounds by the shape of the call.
 
     def __init__(self, backend: Backend, function: Callable[..., Any], X: Any, Z: Any) -> None:
         super().__init__(backend, (count_rows(X), count_rows(Z)))

@@ -125,7 +125,7 @@ class CachedGram(_StoredGram):
 
     def __init__(self, source: Gram, bands: list[np.ndarray], capacity: int) -> None:
         super().__init__(source, bands)
-        self.capacity = capacity
+        self.capacity, self.repeatable = capacity, source.repeatable
         self._pages: dict[int, _Page] = {}
         self._lock = threading.Lock()
 

@@ -57,9 +57,11 @@ def for_each_problem(
 ) -> list[Result]:
     """`work(number)` for problems of these sizes: on threads, unless they are tiny.
 
-    Tiny problems spend their time in Python, where threads would only wait for each other.
+    Tiny problems spend their time in Python, where threads would only wait for each other. Values
+    that are not repeatable must be asked for in a fixed order.
     """
-    if sum(size * size for size in sizes) * (gram.block_cost + 1) < len(sizes) * SHORTEST_TASK_NS:
+    cost = sum(size * size for size in sizes) * (gram.block_cost + 1)
+    if cost < len(sizes) * SHORTEST_TASK_NS or not gram.repeatable:
         return [work(number) for number in range(len(sizes))]
     return spread(work, range(len(sizes)))
 

@@ -154,3 +154,15 @@ def test_scores_are_within_tol_of_float64_even_for_outliers(kernel, layout, C, o
     exact = oracle.kernel_function(model.kernel_, X)(X, model.support_vectors_)
     exact = exact @ oracle.dense(model.dual_coef_)[0] + model.intercept_
     assert_allclose(model.predict(layout(X)), exact, atol=model.tol, rtol=1e-10)
+
+
+def test_a_cached_kernel_function_gives_the_same_bits_on_any_threads(monkeypatch):
+    def kernel(A, B):  # As with BLAS, the last digits depend on the shape of the call.
+        return oracle.kernel_matrix(A, B, gamma=0.1) * (1 + len(A) % 7 * 1e-15)
+
+    rows = normal(2000, 4)
+    model, results = SVC(kernel=kernel, cache_size=10, device="cpu"), []
+    for threads in ("1", "8"):
+        monkeypatch.setenv("GPUSVM_NUM_THREADS", threads)
+        results.append(model.fit(rows, labels(rows, 3)).dual_coef_)
+    assert_array_equal(*results)
