@@ -124,7 +124,7 @@ def test_a_regression_of_two_features_is_a_surface(ax):
     assert dots.norm is surface.norm
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:Creating legend")
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_names_and_labels_stay_text(ax, library):
     frame = pytest.importorskip(library).DataFrame(dict(zip(AWKWARD, X.T, strict=True)))

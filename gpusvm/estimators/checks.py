@@ -119,12 +119,12 @@ def labels(svm: Any, y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     if not whole and (kind := type_of_target(y, input_name="y")) not in ("binary", "multiclass"):
         raise ValueError(
             f"Unknown label type: {kind}. A classifier needs discrete classes, and y has values "
-            f"such as {classes[-1]!r}. For a regression, use SVR."
+            f"such as {classes.tolist()[-1]!r}. For a regression, use SVR (-s 3)."
         )
     if classes.size > MOST_CLASSES:
         raise ValueError(
             f"y has {classes.size:,} classes in {count:,} rows, and the limit is {MOST_CLASSES:,}. "
-            "Is this a regression? Then use SVR."
+            "Is this a regression? Then use SVR (-s 3)."
         )
     if classes.size < 2:
         raise ValueError(

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -44,34 +43,24 @@ def free_memory() -> int:
     return int(max(free, 0) * min(1, thread_count() / core_count()))
 
 
-class _BlasLimit:
-    """The limit is process-wide, so the first thread in sets it and the last one out lifts it."""
-
-    lock = threading.Lock()
-    holders = 0
-    limit: Any = None
-
-
-@functools.cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+_blas_lock = threading.RLock()
+_controller = functools.cache(ThreadpoolController)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, where its results do not depend on the thread count."""
-    with _BlasLimit.lock:
-        if not _BlasLimit.holders:
-            _BlasLimit.limit = _controller().limit(limits=1, user_api="blas")
-        _BlasLimit.holders += 1
-    try:
+    """Hold BLAS to one thread, where its results do not depend on the thread count.
+
+    Callers take turns: the limit is process-wide, and only the thread that set it can lift it.
+    """
+    with _blas_lock, _controller().limit(limits=1, user_api="blas"):
         yield
-    finally:
-        with _BlasLimit.lock:
-            _BlasLimit.holders -= 1
-            if not _BlasLimit.holders:
-                _BlasLimit.limit.restore_original_limits()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_BlasLimit, "lock", threading.Lock()))
+def _renew_lock() -> None:
+    global _blas_lock
+    _blas_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # The thread that holds the lock is not forked.
+    os.register_at_fork(after_in_child=_renew_lock)

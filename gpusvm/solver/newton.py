@@ -58,6 +58,7 @@ def newton_step(state: State, size: int, levels: list[float], turn: int) -> Chan
         upper = coef + (1 - KEPT_DISTANCE) * (upper - coef)
     rows = problem.rows[variables]
     with serial_blas(), np.errstate(all="ignore"):
+        stop_if_abandoned()  # There may have been a wait for BLAS.
         kernel = state.gram.block(rows, rows, state.gram.rungs - 1).astype(np.float64, copy=False)
         magnitude, relative = state.gram.rounding(state.gram.rungs - 1)[0].take(rows)
         noise = SIGMAS * rows.size**0.5 * magnitude**2 * relative  # Keeps the matrix definite.

@@ -87,9 +87,11 @@ def test_sparse_rows(gpu, kernel, features, density):
     ("storage", "message"),
     [({"kernel_matrix": "full"}, "Holding"), ({"cache_size": 4}, "Caching"), ({}, "Caching")],
 )
+@pytest.mark.usefixtures("small_rounds")
 def test_stored_values_give_the_same_bits_in_every_fit(gpu, caplog, monkeypatch, storage, message):
     X, y = make_data(1300, 40)
     monkeypatch.setattr(choose_backend(gpu, 0), "read_cost", 1e-6)  # So that storing pays.
+    monkeypatch.setattr("gpusvm.gram.plan.LARGEST_SMALL_PROBLEM", 1000)
     with caplog.at_level(logging.DEBUG, "gpusvm"):
         first, second = (SVC(device=gpu, **storage).fit(X, y) for _ in range(2))
     assert message in caplog.text

@@ -80,8 +80,8 @@ def test_every_kernel_with_three_classes(kernel, how, layout, device, monkeypatc
 
 
 def test_dear_values_of_a_large_problem_are_cached_by_default(monkeypatch):
-    held, rows = record(monkeypatch, plan, "hold"), normal(3000, 6)
-    X = rows @ normal(6, 500, seed=1)
+    held, rows = record(monkeypatch, plan, "hold"), normal(7000, 6)
+    X = rows @ normal(6, 120, seed=1)
     fit_right(SVC(device="cpu"), X, labels(rows), expand=True)
     assert type(held[0]) is CachedGram
 

@@ -28,10 +28,11 @@ KILLED_FIT = """
 import itertools, sys
 import numpy as np
 from gpusvm import SVC
+from gpusvm.backends.cpu import CpuBackend
 from gpusvm.estimators import checkpoint
 from gpusvm.solver.state import State
 
-checkpoint.SECONDS_BETWEEN_SAVES = 0
+checkpoint.SECONDS_BETWEEN_SAVES, CpuBackend.round_cost = 0, 10_000
 rounds, update = itertools.count(), State.update
 
 def pausing(*arguments):

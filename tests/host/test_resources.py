@@ -1,5 +1,8 @@
 """Threads and memory, within the limits that others set."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -26,14 +29,19 @@ def test_free_memory_is_a_workers_share_of_a_containers_limit(tmp_path, monkeypa
     assert resources.free_memory() > 2**20
 
 
-def test_overlapping_blas_limits_end_with_the_last():
+def test_blas_limits_from_many_threads_hold_and_are_lifted():
     def threads():
-        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
-    with threadpool_limits(2, "blas"):
-        before, first, second = threads(), resources.serial_blas(), resources.serial_blas()
-        first.__enter__()
-        with second:
-            first.__exit__(None, None, None)
-            assert threads() == [1] * len(before)
+    def limited(_):
+        with resources.serial_blas():
+            time.sleep(0.002)
+            return threads()
+
+    resources._controller.cache_clear()  # It must know every BLAS that the tests have loaded.
+    before = threads()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(limited, range(12))) == [{1}] * 12
         assert threads() == before
+        with threadpool_limits(2, "blas"):  # No thread of the pool has kept control.
+            assert threads() == {2}
