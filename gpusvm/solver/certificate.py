@@ -75,15 +75,18 @@ def _rebalance(state: State, negligible: float) -> np.ndarray | float:
         return 0.0  # The sum is not meant to be zero, and its last digits do not matter.
     if (abs(coef.sum()) + 1e-15 * np.abs(coef).max()) * magnitudes.max() ** 2 <= negligible:
         return 0.0
-    mended = coef - math.fsum(coef[coef != 0])
+    drift, typical = math.fsum(coef[coef != 0]), float(np.median(magnitudes))
+    mended = coef - drift
     fits = state.free(state.everyone) & (problem.lower < mended) & (mended < problem.upper)
     if problem.separable is not None:  # A small coefficient's own term would feel the change.
         fits &= np.abs(mended - coef) < 1e-9 * np.abs(coef)
     if fits.any():
-        at, change = np.where(fits, np.abs(coef), np.inf).argmin(), np.zeros(coef.size)
+        # A long row would shake every error, and a large coefficient cannot take all the drift.
+        harm = abs(drift) * magnitudes + np.spacing(np.abs(coef)) * typical
+        at, change = np.where(fits, harm, np.inf).argmin(), np.zeros(coef.size)
         change[at], coef[at] = mended[at] - coef[at], mended[at]
         state.errors += state.product(state.everyone, change, state.rung)
-    return abs(math.fsum(coef[coef != 0])) * magnitudes * float(np.median(magnitudes))
+    return abs(math.fsum(coef[coef != 0])) * magnitudes * typical
 
 
 def _exact_rung(state: State, variables: np.ndarray, negligible: float) -> tuple[int, np.ndarray]:

@@ -19,6 +19,8 @@ from tests.estimators.examples import FIVE, labels, scores, signal
 
 FIRST = int(os.environ.get("GPUSVM_PROPERTY_SEED", 0))
 COUNT = int(os.environ.get("GPUSVM_PROPERTY_COUNT", 60))
+#: Seeds at which long campaigns found faults, one of each kind.
+FOUND = [1448, 1702, 2550, 3139, 3367, 3839, 4075, 4245, 4324, 7764]
 #: A fit that needs more pair steps counts as endless.
 MOST_STEPS = 5_000_000
 #: Float64 owes us the promise while tol is this many roundings of the largest Σ|coef·k|.
@@ -106,7 +108,7 @@ def rounding(model, X, centre):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
+@pytest.mark.parametrize("seed", [*range(FIRST, FIRST + COUNT), *FOUND])
 def test_a_random_fit_keeps_the_promise(seed, device, request):
     if seed % 2:
         request.getfixturevalue("small_rounds")

@@ -1,5 +1,7 @@
 """Inputs on which SVM libraries have returned a wrong model without a warning."""
 
+import copy
+
 import numpy as np
 import pytest
 import sklearn.svm
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from gpusvm import SVC
+from gpusvm import SVC, SVR, NuSVR
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 
@@ -125,3 +127,25 @@ def test_labels_come_back_exactly(names, device):
 def test_continuous_labels_are_refused():
     with pytest.raises(ValueError, match=r"continuous.*use SVR"):
         SVC().fit(normal(4, 2), [0.5, 1.5, 0.5, 1.5])
+
+
+@pytest.mark.parametrize("kind", [SVR, NuSVR])
+def test_tiny_targets_are_fitted_like_large_ones(kind, device):
+    X = normal(60, 2)
+    y, scores = np.sin(X[:, 0]), []
+    for unit in (1, 1e-5):
+        tube = {"epsilon": 0.01 * unit} if kind is SVR else {}
+        scores.append(kind(C=unit, device=device, **tube).fit(X, unit * y).predict(X) / unit)
+    np.testing.assert_allclose(*scores, atol=0.02)
+
+
+@pytest.mark.large
+def test_labels_next_to_the_boundary_are_those_of_float64(device):
+    X = normal(1500, 3)
+    model = SVC(C=1e6, gamma=0.01, device=device).fit(X, labels(X))
+    exact = copy.deepcopy(model).set_params(precision="float64")
+    rows = normal(100_000, 3, seed=1)
+    truth = exact.decision_function(rows)
+    near = np.flatnonzero(np.abs(truth) > model.tol)
+    near = near[np.abs(truth[near]).argsort()[:5000]]
+    np.testing.assert_array_equal(model.predict(rows[near]), exact.predict(rows[near]))
