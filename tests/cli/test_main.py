@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from gpusvm import __version__
-from gpusvm.cli import warming
 
 
 @pytest.mark.parametrize("words", [["--help"], ["train", "-h"], ["--version"]])
@@ -34,6 +33,5 @@ def test_info(gpusvm, monkeypatch):
     assert gpusvm("info --json").json["gpusvm"] == __version__
 
 
-def test_warmup(gpusvm, monkeypatch):
-    monkeypatch.setattr(warming, "LARGE_ROWS", 100)
+def test_warmup(gpusvm):
     assert "ready" in gpusvm("warmup").out
