@@ -92,6 +92,10 @@ class Progress:
         falling = now.objective < self._best.objective - 1e-12 * abs(now.objective)
         self._best, self._rounds_at_best = now._replace(gap=self._best.gap), len(self.history)
         noise = state.noise(chosen.variables, state.coef, state.rung).max()
+        # A step smaller than a coefficient's last digit lowers the objective only on paper.
+        magnitudes = state.gram.rounding(state.rung)[0].magnitude[state.problem.rows]
+        grain = np.spacing(np.abs(state.coef)) * magnitudes**2
+        noise = max(noise, grain[chosen.variables].max())
         return not (falling and noise < SIGMAS * self.settings.tol * chosen.survey.unit)
 
 

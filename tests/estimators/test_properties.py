@@ -131,3 +131,9 @@ def test_a_random_fit_keeps_the_promise(seed, device, request):
     else:
         blur = 4 * rounding(model, X, centre=False)
         assert oracle.true_gap(model, X, y, weights).max() <= 2 * model.tol + blur
+
+
+def test_steps_below_a_coefficients_last_digit_end_with_a_warning():
+    model, X, y, weights = draw_case(10952)
+    with pytest.warns(ConvergenceWarning, match="float64 resolves"):
+        model.set_params(device="cpu", max_time=60).fit(X, y, sample_weight=weights)
