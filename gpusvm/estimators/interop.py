@@ -24,6 +24,11 @@ _SAME_ATTRIBUTES = (
 )
 
 
+def _name_of(cls: type) -> str:
+    """Which of the five SVMs this is, also for a user's subclass."""
+    return next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("gpusvm."))
+
+
 def _copy_attributes(source: Any, target: Any) -> None:
     for name in _SAME_ATTRIBUTES:
         if hasattr(source, name):
@@ -54,10 +59,7 @@ def to_sklearn(svm: Any) -> Any:
             "to_sklearn needs a linear, polynomial, RBF, sigmoid or precomputed kernel; "
             f"got {kernel!r}."
         )
-    name = next(
-        base.__name__ for base in type(svm).__mro__ if base.__module__.startswith("gpusvm.")
-    )
-    model = getattr(sklearn.svm, name)()
+    model = getattr(sklearn.svm, _name_of(type(svm)))()
     parameters = svm.get_params(deep=False) | {"kernel": _NAMES.get(type(kernel), kernel)}
     if isinstance(kernel, Kernel):
         parameters |= kernel.get_params()
@@ -99,7 +101,7 @@ def from_sklearn(cls: type, model: Any) -> Any:
     import sklearn.svm
     from sklearn.utils.validation import check_is_fitted
 
-    name = next(base.__name__ for base in cls.__mro__ if base.__module__.startswith("gpusvm."))
+    name = _name_of(cls)
     if not isinstance(model, getattr(sklearn.svm, name)):
         raise ValueError(f"{name}.from_sklearn needs a sklearn.svm.{name}; got {model!r}.")
     check_is_fitted(model)

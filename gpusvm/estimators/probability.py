@@ -14,7 +14,7 @@ from gpusvm.solver.pacing import fits_one_block
 from gpusvm.solver.solve import for_each_problem
 from gpusvm.solver.start import restarted
 
-#: On ten data sets three folds gave the test log-loss of five, at two thirds of the cost.
+#: On five data sets, three folds gave the test log-loss of five to within 3%, and cost less.
 FOLDS = 3
 #: As in LIBSVM, no pair is surer than this, so that coupling has a unique answer.
 LEAST_PAIR_PROBABILITY = 1e-7

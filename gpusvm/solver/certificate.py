@@ -70,7 +70,7 @@ def certify(state: State, tol: float) -> Verdict:
 def _rebalance(state: State, negligible: float) -> np.ndarray | float:
     """Take from Σβ = 0 what rounding has added. Return what the rest may do to each error."""
     problem, coef = state.problem, state.coef
-    magnitudes = state.gram.rounding(state.rung)[0].magnitude[problem.rows]
+    magnitudes = state.magnitudes()
     if abs(problem.start.sum()) > 1e-3 * np.abs(problem.start).sum():
         return 0.0  # The sum is not meant to be zero, and its last digits do not matter.
     if (abs(coef.sum()) + 1e-15 * np.abs(coef).max()) * magnitudes.max() ** 2 <= negligible:

@@ -93,8 +93,7 @@ class Progress:
         self._best, self._rounds_at_best = now._replace(gap=self._best.gap), len(self.history)
         noise = state.noise(chosen.variables, state.coef, state.rung).max()
         # A step smaller than a coefficient's last digit lowers the objective only on paper.
-        magnitudes = state.gram.rounding(state.rung)[0].magnitude[state.problem.rows]
-        grain = np.spacing(np.abs(state.coef)) * magnitudes**2
+        grain = np.spacing(np.abs(state.coef)) * state.magnitudes() ** 2
         noise = max(noise, grain[chosen.variables].max())
         return not (falling and noise < SIGMAS * self.settings.tol * chosen.survey.unit)
 
@@ -114,11 +113,9 @@ def objective(state: State) -> float:
 def hulls_meet(state: State, objective: float) -> bool:
     """Whether 2‖w‖/Σα, the distance between a point of each class's hull, is negligible."""
     problem, alpha = state.problem, np.abs(state.coef)
-    total = alpha.sum()
-    if not total:
+    if not alpha.any():
         return False
-    magnitudes = state.gram.rounding(state.rung)[0].magnitude[problem.rows]
     squared = 2 * (objective - (problem.linear * state.coef).sum())
     if problem.unit is None:  # A ν problem is bounded, so even a negative βᵀKβ leaves an answer.
         squared = abs(squared)
-    return bool(4 * squared <= NEGLIGIBLE_DISTANCE * (alpha * magnitudes).sum() ** 2)
+    return bool(4 * squared <= NEGLIGIBLE_DISTANCE * (alpha * state.magnitudes()).sum() ** 2)

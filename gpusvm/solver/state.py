@@ -73,6 +73,10 @@ class State:
         columns, amounts = self._by_row(moved, amounts[moved])
         return noise(rounding.take(self.problem.rows[variables]), rounding.take(columns), amounts)
 
+    def magnitudes(self) -> np.ndarray:
+        """For each variable, the m of its row: K[i, j] is at most mᵢ·mⱼ in size."""
+        return self.gram.rounding(self.rung)[0].magnitude[self.problem.rows]
+
     def survey(self, margins: np.ndarray | None = None) -> Survey:
         """Survey the host's errors."""
         return survey(self.problem, self.coef, self.everyone, self.errors, margins)
