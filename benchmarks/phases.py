@@ -18,14 +18,15 @@ from gpusvm.backends.base import Backend
 OTHER = "set-up and other"
 #: The functions whose time is a phase's, by module and name.
 PHASES = {
-    ("gpusvm.solver.solve:", "choose"): "choose",
+    ("gpusvm.solver.rounds", "choose"): "choose",
     ("gpusvm.solver.block:Block", "__init__"): "block",
+    ("gpusvm.solver.solve:", "solve_small"): "small problems",
     ("gpusvm.solver.block", "take_pair_steps"): "pair steps",
     ("gpusvm.solver.state:State", "update"): "update",
     ("gpusvm.solver.state:State", "shrink"): "shrink",
     ("gpusvm.solver.state:State", "restore"): "shrink",
-    ("gpusvm.solver.solve:", "newton_step"): "Newton steps",
-    ("gpusvm.solver.solve:", "certify"): "certify",
+    ("gpusvm.solver.rounds", "newton_step"): "Newton steps",
+    ("gpusvm.solver.rounds", "certify"): "certify",
 }
 COUNTS = ("calls", "launches", "waits", "uploads")
 

@@ -29,6 +29,14 @@ class Points(NamedTuple):
     factors: Array  # float64, (row factors, rows); only Op.FACTOR reads it
 
 
+def squares(rows: Array, sides: np.ndarray, out: Array) -> Iterator[tuple[Array, Array]]:
+    """Cut `rows` into runs of these lengths, and the flat `out` into a square for each."""
+    first = at = 0
+    for side in sides.tolist():
+        yield rows[first : first + side], out[at : at + side * side].reshape(side, side)
+        first, at = first + side, at + side * side
+
+
 class Backend(ABC):
     """NumPy or CuPy. Methods may be called from several threads, each inside `active()`.
 
@@ -58,6 +66,10 @@ class Backend(ABC):
     def wait(self) -> None:  # noqa: B027 (NumPy's work has ended when its call returns)
         """Wait for this thread's work on the device, so that other threads may use its results."""
 
+    def empty(self, size: int, dtype: Any) -> Array:
+        """A flat array that starts where vectors are read and written fastest."""
+        return self.xp.empty(size, dtype)
+
     @abstractmethod
     def to_device(self, array: Any, dtype: Any = None) -> Array:
         """A C-contiguous device array from a host or device array, copied only if need be."""
@@ -86,6 +98,11 @@ class Backend(ABC):
     def pick(self, matrix: Array, rows: Array, columns: Array, out: Array = None) -> Array:
         """`matrix[rows][:, columns]`, in `out` if that is given: C-contiguous, of the same type."""
 
+    def pick_blocks(self, matrix: Array, rows: Array, sides: np.ndarray, out: Array) -> None:
+        """`pick` the `squares` on the diagonal of `matrix[rows][:, rows]`."""
+        for members, square in squares(rows, sides, out):
+            self.pick(matrix, members, members, square)
+
     @abstractmethod
     def smallest(self, values: Array, count: int) -> Array:
         """The positions of the `count` smallest values, in any order. `count` < `values.size`."""
@@ -98,6 +115,13 @@ class Backend(ABC):
 
         The two sides have one precision and layout; `out` is C-contiguous, in that precision.
         """
+
+    def blocks(
+        self, program: Program, points: Points, rows: Array, sides: np.ndarray, out: Array
+    ) -> None:
+        """Compute the `squares` on the diagonal of the `block` of `rows` with themselves."""
+        for members, square in squares(rows, sides, out):
+            self.block(program, points, members, points, members, square)
 
     @abstractmethod
     def times(

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from gpusvm import SVC, SVR
+from gpusvm import SVC, SVR, NuSVC
 
 #: Enough to start in float32 and to be compressed; one block for SVC, but rounds for SVR.
 ROWS, FEATURES = 1600, 40
@@ -14,8 +14,12 @@ def exercise_loops() -> None:
     random = np.random.default_rng(0)
     X = random.normal(size=(ROWS, FEATURES)) * (random.random((ROWS, FEATURES)) < 0.25)
     y = X.sum(axis=1) + random.normal(size=ROWS) > 0
-    models = [SVC(kernel="rbf"), SVC(loss="logistic", kernel_matrix="full"), SVR(kernel="linear")]
-    for (precision, dtype), model in product([("auto", "f4"), ("float64", "f8")], models):
-        model.set_params(C=0.1, precision=precision, device="cpu").fit(X.astype(dtype), y).predict(
-            X
-        )
+    classes = np.arange(ROWS) % 8
+    fits = [
+        (SVC(C=0.1), y),
+        (SVC(C=0.1, loss="logistic", kernel_matrix="full"), y),
+        (SVR(C=0.1, kernel="linear"), y),
+        (NuSVC(probability=True, kernel_matrix="full"), classes),
+    ]
+    for (precision, dtype), (model, targets) in product([("auto", "f4"), ("float64", "f8")], fits):
+        model.set_params(precision=precision, device="cpu").fit(X.astype(dtype), targets).predict(X)

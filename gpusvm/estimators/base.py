@@ -32,7 +32,7 @@ from gpusvm.gram.given import take_rows
 from gpusvm.host.jit import read_only
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.kernels.scale import DataScale
-from gpusvm.solver import Settings, Solution, solve
+from gpusvm.solver import Settings, Solutions, solve
 
 
 class BaseSVM(BaseEstimator, ABC):
@@ -97,8 +97,8 @@ class BaseSVM(BaseEstimator, ABC):
         single = starts_in_float32(self.precision, job.data.work(job.sizes))
         with backend.active():
             source = job.data.source(backend, job.kernel, single, self._balanced)
-            formulations = self._formulate(job, source.gram)
-            problems = [formulation.problem for formulation in formulations]
+            formulation = self._formulate(job, source.gram)
+            problems = formulation.problems
             checkpoint = Checkpoint(self, job, problems) if self.checkpoint is not None else None
             if earlier:
                 problems = earlier.restart(self, job, problems)
@@ -108,7 +108,7 @@ class BaseSVM(BaseEstimator, ABC):
             bar = ProgressBar(self, problems, backend.name) if self.verbose else None
             with watching(bar, checkpoint) as observer:
                 solutions = solve(gram, problems, settings, observer)
-            self._adopt(job, source._replace(gram=gram), formulations, solutions, settings)
+            self._adopt(job, source._replace(gram=gram), formulation, solutions, settings)
 
     def _settings(self) -> Settings:
         return Settings(
@@ -134,26 +134,24 @@ class BaseSVM(BaseEstimator, ABC):
 
     def _group(
         self, sample: Sample, targets: np.ndarray
-    ) -> tuple[list[np.ndarray], dict[int, tuple[int, ...]]]:
-        """The job's `bands` and `parts`."""
-        return [sample.rows], {0: (0,)}
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """The job's `bands`, `functions` and `parts`."""
+        return [sample.rows], np.array([0]), np.array([[0]])
 
     @abstractmethod
-    def _formulate(self, job: Job, gram: Gram) -> list[Formulation]:
+    def _formulate(self, job: Job, gram: Gram) -> Formulation:
         """The problem of each of the job's parts."""
 
     def _adopt(
         self,
         job: Job,
         source: Source,
-        formulations: list[Formulation],
-        solutions: list[Solution],
+        formulation: Formulation,
+        solutions: Solutions,
         settings: Settings,
     ) -> None:
         """Set the fitted attributes."""
-        machines = [
-            each.machine(solution) for each, solution in zip(formulations, solutions, strict=True)
-        ]
+        machines = formulation.machines(solutions)
         layout = assemble(job, machines)
         X, kernel = job.data.X, job.kernel
         if job.data.has_features:
@@ -171,7 +169,7 @@ class BaseSVM(BaseEstimator, ABC):
             ]
         self.device_ = source.gram.backend.name
         self._fitted_C = getattr(self, "C", None)
-        diagnosis.record(self, list(job.parts), machines, solutions)
+        diagnosis.record(self, job.functions, machines, solutions)
 
     def _set_model(
         self,

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from gpusvm.estimators.job import Job
 from gpusvm.host.atomic import replacing
-from gpusvm.solver import Problem, Round
+from gpusvm.solver import Problems, Round
 from gpusvm.solver.start import restarted
 
 FORMAT = 1
@@ -29,9 +29,9 @@ DEFINING = ("C", "nu", "epsilon", "loss", "tol")
 class Checkpoint:
     """Watches a fit, and saves it now and then and when it ends, however that happens."""
 
-    def __init__(self, svm: Any, job: Job, problems: list[Problem]) -> None:
+    def __init__(self, svm: Any, job: Job, problems: Problems) -> None:
         self.path, self.problems = Path(svm.checkpoint), problems
-        self.coef = [problem.start for problem in problems]
+        self._keep(problems.start)
         self.parameters = {
             name: _describe(getattr(svm, name)) for name in DEFINING if hasattr(svm, name)
         }
@@ -39,15 +39,17 @@ class Checkpoint:
         self.data = _digest(job.data.X, job.targets, job.sample.weights)
         self._lock, self._saved_at = threading.Lock(), time.monotonic()
 
-    def start(self, problems: list[Problem]) -> list[Problem]:
+    def start(self, problems: Problems) -> Problems:
         """The problems from where the file left them. With no file, save `problems` as they are."""
         if not self.path.exists():
-            self.coef = [problem.start for problem in problems]
+            self._keep(problems.start)
             self.close()  # A path that cannot be written should fail now, not after a minute.
             return problems
-        ends = np.cumsum([problem.rows.size for problem in problems])
-        self.coef = np.split(self._read(ends[-1]), ends[:-1])
-        return [restarted(*pair) for pair in zip(self.problems, self.coef, strict=True)]
+        self._keep(saved := self._read(problems.rows.size))
+        return restarted(self.problems, saved)
+
+    def _keep(self, coef: np.ndarray) -> None:
+        self.coef = np.split(coef, self.problems.ends[1:-1])
 
     def __call__(self, number: int, latest: Round, coef: np.ndarray) -> None:
         self.coef[number] = coef

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusvm.estimators import formulations
 from gpusvm.estimators.docstrings import with_shared_sections
-from gpusvm.estimators.formulations import Formulation
+from gpusvm.estimators.formulations import Formulation, Pairs
 from gpusvm.estimators.job import Job
 from gpusvm.estimators.training import TrainingRows
 from gpusvm.estimators.voting import BaseSVC
@@ -74,15 +74,11 @@ class SVC(BaseSVC):
     ) -> None:
         self._keep(locals())
 
-    def _pair(
-        self, rows: np.ndarray, signs: np.ndarray, weights: np.ndarray, gram: Gram
-    ) -> Formulation:
+    def _separate(self, pairs: Pairs, gram: Gram) -> Formulation:
         if self.loss == "hinge":
-            return formulations.c_classification(rows, signs, weights, float(self.C))
-        largest = float(gram.rounding(0)[0].magnitude[rows].max()) ** 2
-        return formulations.smooth_classification(
-            rows, signs, weights, float(self.C), self.loss, largest
-        )
+            return formulations.c_classification(pairs, float(self.C))
+        largest = float(gram.rounding(0)[0].magnitude[pairs.rows].max()) ** 2
+        return formulations.smooth_classification(pairs, float(self.C), self.loss, largest)
 
 
 @with_shared_sections
@@ -154,10 +150,8 @@ class NuSVC(BaseSVC):
             warn_caller(f"With these class weights {cause}. The limit is used instead.")
         return job
 
-    def _pair(
-        self, rows: np.ndarray, signs: np.ndarray, weights: np.ndarray, gram: Gram
-    ) -> Formulation:
-        return formulations.nu_classification(rows, signs, weights, float(self.nu))
+    def _separate(self, pairs: Pairs, gram: Gram) -> Formulation:
+        return formulations.nu_classification(pairs, float(self.nu))
 
 
 def _largest_nu(totals: np.ndarray) -> float:

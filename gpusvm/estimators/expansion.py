@@ -188,4 +188,7 @@ class Expansion:
         # A pair's score adds two sums, whose roundings are independent.
         sums = accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance / 2**0.5)
         first, second = class_pairs(self.edges.size - 1)
-        return sums[:, first, second - 1] + sums[:, second, first]
+        sums, against = sums.reshape(rows.size, -1), len(self.coef)
+        scores = sums.take(first * against + second - 1, axis=1)
+        scores += sums.take(second * against + first, axis=1)
+        return scores

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvm.solver import Problem, Solution, Status
+from gpusvm.solver import Problems, Solutions, Status
 from gpusvm.solver.losses import EXPONENTIAL, LOGISTIC, Separable
 from gpusvm.solver.start import fill
 
@@ -19,132 +19,150 @@ NEAREST_TO_ZERO, NEAREST_TO_C = 1e-15, 1e-10
 ENCLOSING_SLACK = 1e-14
 
 
-class Machine(NamedTuple):
-    """The decision function Σ coef·k(row, x) + intercept, from one problem."""
+class Pairs(NamedTuple):
+    """Pairs of classes, end to end. A row without weight is only scored."""
 
     rows: np.ndarray
+    signs: np.ndarray
+    weights: np.ndarray
+    #: Where each pair's positive rows start, then its negative ones, and where the last end.
+    edges: np.ndarray
+
+    def class_sums(self, values: np.ndarray) -> np.ndarray:
+        """A row for each pair: the sum of `values` over its positive, and its negative class."""
+        return np.add.reduceat(values, self.edges[:-1], dtype=float).reshape(-1, 2)
+
+
+class Machines(NamedTuple):
+    """For each problem, the decision function Σ coef·k(row, x) + intercept."""
+
+    #: Of the terms, end to end.
+    rows: np.ndarray
     coef: np.ndarray
-    intercept: float
+    problem: np.ndarray
+
+    intercept: np.ndarray
     #: The largest coefficient for a unit of weight.
-    bound: float
-    squared_norm: float
-    objective: float
+    bound: np.ndarray
+    squared_norm: np.ndarray
+    objective: np.ndarray
 
 
 class Formulation(NamedTuple):
-    """A problem, and what it takes to read its solution."""
+    """Problems, and what it takes to read their solutions."""
 
-    problem: Problem
+    problems: Problems
     bound: float
+    #: The error's message, if a problem has no margin.
+    no_margin: str = ""
     #: Was taken from the targets, and goes back into the intercept.
     centre: float = 0.0
     #: Whether free rows must score above 0, rather than 0 give or take the gap.
     encloses: bool = False
     #: For each class of a ν problem, by what share ν asks for more than all its weight.
-    overdrawn: tuple[float, float] = (0.0, 0.0)
+    overdrawn: np.ndarray | float = 0.0
 
-    def machine(self, solution: Solution) -> Machine:
-        problem, levels = self.problem, solution.levels
-        rows, coef = problem.rows, solution.coef
-        if problem.repeats_rows:
-            half = rows.size // 2
-            rows, coef = rows[:half], coef[:half] + coef[half:]
-        rho = 1.0
-        if problem.unit is None:
+    def scaling(self, solutions: Solutions) -> tuple[np.ndarray, np.ndarray]:
+        """Each problem's 1/ρ and intercept: it scores Kβ/ρ + intercept. 0 if it has no margin."""
+        problems, summary = self.problems, solutions.summary
+        levels, rho = summary["levels"], np.ones(summary.size)
+        if problems.unit is None:
             # With a class wholly at its bound any wider margin is optimal too. We widen it with
             # ν, so that the boundary goes on retreating from the heavier class.
-            width, (first, second) = levels[0] - levels[1], self.overdrawn
-            levels = [levels[0] + first * width, levels[1] - second * width]
-            rho = (levels[0] - levels[1]) / 2
-        if not rho > 0 and solution.status in (Status.STEP_LIMIT, Status.TIME_LIMIT):
-            # Stopped before the classes parted, so the unit is the support vectors' mean margin.
-            rho = abs(solution.squared_norm) / np.abs(coef).sum()
-        if not rho > 0:
-            raise ValueError(problem.no_margin)
+            levels = levels + self.overdrawn * (levels - levels[:, ::-1])
+            rho = (levels[:, 0] - levels[:, 1]) / 2
+            # If stopped before the classes parted, the unit is the support vectors' mean margin.
+            early = ~(rho > 0) & np.isin(summary["status"], [Status.STEP_LIMIT, Status.TIME_LIMIT])
+            mean = np.abs(summary["squared_norm"]) / problems.sums(np.abs(solutions.coef))
+            rho = np.where(early, mean, rho)
         if self.encloses:
-            lowest = solution.errors[coef < problem.upper].min(initial=levels[0])
-            levels = [lowest - ENCLOSING_SLACK * np.abs(solution.errors).max()]
+            lowest = solutions.errors[solutions.coef < problems.upper].min(initial=levels[0, 0])
+            levels = np.full((1, 2), lowest - ENCLOSING_SLACK * np.abs(solutions.errors).max())
+        factor = 1 / np.where((rho > 0) & (summary["status"] != Status.NO_MARGIN), rho, np.inf)
+        return factor, self.centre - (levels[:, 0] + levels[:, 1]) / 2 * factor
+
+    def machines(self, solutions: Solutions) -> Machines:
+        factor, intercept = self.scaling(solutions)
+        if not factor.all():
+            raise ValueError(self.no_margin)
+        problems, coef, summary = self.problems, solutions.coef, solutions.summary
+        if problems.repeats_rows:
+            coef = coef[: coef.size // 2] + coef[coef.size // 2 :]
         support = coef.nonzero()[0]
-        return Machine(
-            rows[support],
-            coef[support] * (1 / rho),
-            self.centre - sum(levels) / len(levels) / rho,
-            self.bound * (1 / rho),
-            solution.squared_norm / rho / rho,
-            solution.objective / rho / rho,
+        owners = np.arange(summary.size).repeat(np.diff(support.searchsorted(problems.ends)))
+        return Machines(
+            *(problems.rows[support], coef[support] * factor[owners], owners),
+            *(intercept, self.bound * factor),
+            *(summary[name] * factor * factor for name in ("squared_norm", "objective")),
         )
 
 
-def c_classification(
-    rows: np.ndarray, signs: np.ndarray, weights: np.ndarray, C: float
-) -> Formulation:
+def c_classification(pairs: Pairs, C: float) -> Formulation:
     """min ½βᵀKβ − y·β, with 0 ≤ βy ≤ C·w and Σβ = 0."""
-    ends, no_margin = C * weights * signs, None
-    if math.isinf(C):
-        no_margin = (
-            "No hard margin exists: with this kernel the classes overlap, or come too near to "
-            "tell apart in float64. Use a finite C."
-        )
-    lower, upper = np.minimum(ends, 0), np.maximum(ends, 0)
-    return Formulation(
-        Problem(rows, -signs, lower, upper, np.zeros(rows.size), no_margin=no_margin), C
+    (rows, signs, weights, edges), hard = pairs, math.isinf(C)
+    ends = (np.where(weights > 0, C, 0) if hard else C * weights) * signs
+    no_margin = (
+        "No hard margin exists: with this kernel the classes overlap, or come too near to "
+        "tell apart in float64. Use a finite C."
     )
+    box, start = (np.minimum(ends, 0), np.maximum(ends, 0)), np.zeros(rows.size)
+    problems = Problems(rows, -signs, *box, start, edges[::2].copy(), needs_margin=hard)
+    return Formulation(problems, C, no_margin)
 
 
-def smooth_classification(
-    rows: np.ndarray,
-    signs: np.ndarray,
-    weights: np.ndarray,
-    C: float,
-    loss: str,
-    largest_value: float,
-) -> Formulation:
+def smooth_classification(pairs: Pairs, C: float, loss: str, largest_value: float) -> Formulation:
     """min ½βᵀKβ + Σ g(βᵢ), with Σβ = 0: the dual of the logistic or exponential loss."""
     if math.isinf(C):
         raise ValueError(
             f"loss={loss!r} needs a finite C; got C=inf. Only the hinge has a hard margin."
         )
-    scale, zeros = C * weights * signs, np.zeros(rows.size)
+    rows, signs, weights, edges = pairs
+    # The term needs a scale, so a row without weight is held at a β that no sum can notice.
+    absent, zeros = weights == 0, np.zeros(rows.size)
+    scale = C * signs * np.where(absent, 1e-20 * weights[~absent].min(), weights)
     near = NEAREST_TO_ZERO * scale / max(1.0, largest_value * np.abs(scale).max())
-    far = scale * (1 - NEAREST_TO_C if loss == "logistic" else math.inf)
-    # Balance the start by raising the lighter class. It is so near zero that Kβ is too.
-    sums = [float(np.abs(near[signs == sign]).sum()) for sign in (1, -1)]
-    start = near * np.where(signs > 0, max(sums) / sums[0], max(sums) / sums[1])
-    separable = Separable(LOGISTIC if loss == "logistic" else EXPONENTIAL, scale)
+    far = np.where(absent, near, scale * (1 - NEAREST_TO_C if loss == "logistic" else math.inf))
     lower, upper = np.minimum(near, far), np.maximum(near, far)
-    known = (start, zeros) if max(sums) < 1e3 * min(sums) else None
-    problem = Problem(
-        rows, zeros, lower, upper, start.clip(lower, upper), separable=separable, known=known
-    )
-    return Formulation(problem, C if loss == "logistic" else math.inf)
+    # Balance the start by raising the lighter class. It is so near zero that Kβ is too.
+    sums = pairs.class_sums(np.abs(near))
+    raised = sums.max(axis=1, keepdims=True) / sums
+    start = (near * raised.repeat(np.diff(edges))).clip(lower, upper)
+    separable = Separable(LOGISTIC if loss == "logistic" else EXPONENTIAL, scale)
+    known = (start, zeros) if raised.max() < 1e3 else None
+    problems = Problems(rows, zeros, lower, upper, start, edges[::2].copy(), separable, known=known)
+    return Formulation(problems, C if loss == "logistic" else math.inf)
 
 
-def nu_classification(
-    rows: np.ndarray, signs: np.ndarray, weights: np.ndarray, nu: float
-) -> Formulation:
-    """min ½βᵀKβ, with 0 ≤ βy ≤ w and each class's Σα = ν·Σw/2. Positive rows come first."""
-    split = int(np.count_nonzero(signs > 0))
-    first, second = weights[:split], weights[split:]
-    wanted = nu * weights.sum() / 2
-    total = min(wanted, first.sum(), second.sum())
-    overdrawn = max(wanted / first.sum() - 1, 0), max(wanted / second.sum() - 1, 0)
-    start = np.concatenate([fill(total, first), -fill(total, second)])
+def nu_classification(pairs: Pairs, nu: float) -> Formulation:
+    """min ½βᵀKβ, with 0 ≤ βy ≤ w and each class's Σα = ν·Σw/2."""
+    (rows, signs, weights, edges), totals = pairs, pairs.class_sums(pairs.weights)
+    wanted = nu * totals.sum(axis=1, keepdims=True) / 2
+    sums = np.minimum(wanted, totals.min(axis=1, keepdims=True)).repeat(2)
     no_margin = (
         f"nu={nu} is too small for these classes: they overlap so much that the margin ρ is 0, "
         "and no decision function exists. "
         "Raise nu above the share of rows that must be misclassified."
     )
-    lower, upper = np.minimum(weights * signs, 0), np.maximum(weights * signs, 0)
-    zeros = np.zeros(rows.size)
-    problem = Problem(rows, zeros, lower, upper, start, split, unit=None, no_margin=no_margin)
-    return Formulation(problem, 1.0, overdrawn=overdrawn)
+    problems = Problems(
+        rows,
+        linear=np.zeros(rows.size),
+        lower=np.minimum(weights * signs, 0),
+        upper=np.maximum(weights * signs, 0),
+        start=signs * fill(sums, weights, edges),
+        edges=edges,
+        unit=None,
+        needs_margin=True,
+        groups_each=2,
+    )
+    return Formulation(problems, 1.0, no_margin, overdrawn=np.maximum(wanted / totals - 1, 0))
 
 
 def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Formulation:
     """min ½βᵀKβ, with 0 ≤ β ≤ w and Σβ = ν·Σw."""
-    total, zeros = nu * float(weights.sum()), np.zeros(rows.size)
-    problem = Problem(rows, zeros, zeros, weights, fill(total, weights), unit=min(1, total))
-    return Formulation(problem, 1.0, encloses=True)
+    total, zeros, edges = nu * float(weights.sum()), np.zeros(rows.size), np.array([0, rows.size])
+    start = fill(np.array([total]), weights, edges)
+    problems = Problems(rows, zeros, zeros, weights, start, edges, unit=min(1, total))
+    return Formulation(problems, 1.0, encloses=True)
 
 
 def regression(
@@ -163,20 +181,22 @@ def regression(
         raise ValueError("NuSVR needs a finite C; got C=inf.")
     centre = float(np.partition(targets, targets.size // 2)[targets.size // 2])
     room, zeros, targets = C * weights, np.zeros(rows.size), targets - centre
-    start = zeros if nu is None else fill(nu * room.sum() / 2, room)
+    edges = rows.size * np.array([0, 2] if nu is None else [0, 1, 2])
+    start = zeros if nu is None else fill(np.array([nu * room.sum() / 2]), room, edges[:2])
     no_margin = (
         f"No function of this kernel comes within epsilon={epsilon} of every target. "
         "Use a finite C."
     )
-    problem = Problem(
+    problems = Problems(
         np.concatenate([rows, rows]),
         linear=np.concatenate([epsilon - targets, -epsilon - targets]),
         lower=np.concatenate([zeros, -room]),
         upper=np.concatenate([room, zeros]),
         start=np.concatenate([start, -start]),
-        split=None if nu is None else rows.size,
+        edges=edges,
         unit=min(1.0, float(np.ptp(targets))) or 1.0,  # Or tiny targets would all be within tol.
-        no_margin=no_margin if math.isinf(C) else None,
+        needs_margin=math.isinf(C),
         repeats_rows=True,
+        groups_each=edges.size - 1,
     )
-    return Formulation(problem, C, centre)
+    return Formulation(problems, C, no_margin, centre)

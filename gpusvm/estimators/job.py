@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusvm.estimators.expansion import class_pairs
-from gpusvm.estimators.formulations import Machine
+from gpusvm.estimators.formulations import Machines, Pairs
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import TrainingRows
 
@@ -19,14 +19,23 @@ class Job(NamedTuple):
     sample: Sample
     #: The sample's rows: those of each class, or all in one.
     bands: list[np.ndarray]
-    #: For each decision function that needs a problem solved, its bands, the positive one first.
-    parts: dict[int, tuple[int, ...]]
+    #: The decision functions that need a problem solved, and for each a row of its bands, the
+    #: positive one first.
+    functions: np.ndarray
+    parts: np.ndarray
 
     @property
-    def sizes(self) -> list[int]:
+    def sizes(self) -> np.ndarray:
         """The rows in each problem."""
-        counts = [band.size for band in self.bands]
-        return [sum(counts[band] for band in part) for part in self.parts.values()]
+        return np.array([band.size for band in self.bands])[self.parts].sum(axis=1)
+
+    def pairs(self, copies: int = 1) -> Pairs:
+        """The rows of each pair of classes, that many times in a row."""
+        order = self.parts.repeat(copies, axis=0).ravel().tolist()
+        bands, weights = [self.bands[band] for band in order], self.sample.weights
+        rows, sizes = np.concatenate(bands), [band.size for band in bands]
+        signs = np.array([1.0, -1.0] * (len(bands) // 2)).repeat(sizes)
+        return Pairs(rows, signs, weights[rows], np.cumsum([0, *sizes]))
 
 
 class Layout(NamedTuple):
@@ -36,14 +45,10 @@ class Layout(NamedTuple):
     intercept: np.ndarray
 
 
-def assemble(job: Job, machines: list[Machine]) -> Layout:
+def assemble(job: Job, machines: Machines) -> Layout:
     """Gather the decision functions of a job's parts, with support vectors in order of class."""
-    counts, classes = [machine.rows.size for machine in machines], len(job.bands)
-    rows, coef, origins = job.sample.unmerge(
-        np.concatenate([machine.rows for machine in machines]),
-        np.concatenate([machine.coef for machine in machines]),
-        np.repeat([float(machine.bound) for machine in machines], counts),
-    )
+    classes, bounds = len(job.bands), machines.bound[machines.problem]
+    rows, coef, origins = job.sample.unmerge(machines.rows, machines.coef, bounds)
     position = np.zeros(job.data.count, np.int64)
     position[rows] = 1
     support, n_support = position.nonzero()[0], None
@@ -55,12 +60,12 @@ def assemble(job: Job, machines: list[Machine]) -> Layout:
     against, intercept = np.zeros(rows.size, np.int64), np.zeros(1)
     if classes > 2:
         first, second = class_pairs(classes)
-        pairs = np.repeat(list(job.parts), counts)[origins]
+        pairs = job.functions[machines.problem[origins]]
         against = np.where(job.targets[rows] == first[pairs], second[pairs] - 1, first[pairs])
         # A class without weight loses to every class that has some.
         present = np.array([band.size > 0 for band in job.bands], float)
         intercept = present[first] - present[second]
-    intercept[list(job.parts)] = [machine.intercept for machine in machines]
+    intercept[job.functions] = machines.intercept
     dual_coef = np.zeros((max(classes - 1, 1), support.size))
     dual_coef[against, position[rows]] = coef
     return Layout(

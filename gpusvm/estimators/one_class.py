@@ -70,9 +70,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def _read_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, float]:
         return np.zeros(weights.size), 1.0
 
-    def _formulate(self, job: Job, gram: Gram) -> list[Formulation]:
+    def _formulate(self, job: Job, gram: Gram) -> Formulation:
         rows = job.sample.rows
-        return [formulations.one_class(rows, job.sample.weights[rows], float(self.nu))]
+        return formulations.one_class(rows, job.sample.weights[rows], float(self.nu))
 
     def _score_tolerance(self) -> float:
         return self.tol * min(1.0, float(self._expansion.coef.sum()))

@@ -1,104 +1,82 @@
-"""Probabilities from scores: Platt's sigmoid on held-out folds, and pairwise coupling."""
+"""Probabilities from scores: Platt's sigmoid for a pair of classes, and pairwise coupling."""
 
-from collections.abc import Callable
+import math
 
 import numpy as np
-from scipy.special import expit
 
 from gpusvm.estimators.expansion import class_pairs
-from gpusvm.estimators.formulations import Formulation
-from gpusvm.gram.base import Gram
-from gpusvm.gram.scores import accurate_sums
-from gpusvm.solver import Settings, Solution, solve
-from gpusvm.solver.pacing import fits_one_block
-from gpusvm.solver.solve import for_each_problem
-from gpusvm.solver.start import restarted
+from gpusvm.estimators.formulations import Pairs
+from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.pool import pieces, spread
 
-#: On five data sets, three folds gave the test log-loss of five to within 3%, and cost less.
-FOLDS = 3
 #: As in LIBSVM, no pair is surer than this, so that coupling has a unique answer.
 LEAST_PAIR_PROBABILITY = 1e-7
+#: Nanoseconds for a row's part in fitting a sigmoid.
+SIGMOID_COST = 150
 
 
-def assign_folds(bands: list[np.ndarray], count: int, random: np.random.RandomState) -> np.ndarray:
-    """A fold for each of `count` rows. Every class is dealt evenly, once for all its pairs."""
-    rows = np.concatenate([random.permutation(band) for band in bands])
-    folds = np.zeros(count, np.int8)
-    folds[rows] = np.arange(rows.size) % FOLDS
-    return folds
-
-
-def held_out_scores(
-    gram: Gram,
-    formulate: Callable[[np.ndarray], Formulation],
-    whole: Formulation,
-    solution: Solution,
-    signs: np.ndarray,
-    folds: np.ndarray,
-    settings: Settings,
-) -> tuple[np.ndarray, list[Solution]]:
-    """Each row's score from a model that never saw it, and those models' solutions.
-
-    `formulate` makes the problem of a mask over `whole`'s rows. Each fold starts from the
-    `solution` of all rows, with the held-out rows' part taken out of its errors.
-    """
-    rows, scores = whole.problem.rows, np.zeros(signs.size)
-
-    def solve_fold(fold: int) -> list[Solution]:
-        held, kept = folds == fold, folds != fold
-        if not held.any() or np.ptp(signs[kept]) == 0:
-            scores[held] = signs[kept].mean()
-            return []
-        with gram.backend.active():
-            part, errors = formulate(kept), None
-            if not fits_one_block(gram, part.problem.rows.size):  # One block has them for nothing.
-                gone = np.flatnonzero(held & (solution.coef != 0))
-                lost = gram.times(gram.select(rows[kept]), rows[gone], solution.coef[gone], 0)
-                errors = solution.errors[kept] - gram.backend.to_host(lost)
-            problem = restarted(part.problem, solution.coef[kept], errors)
-            try:
-                (result,) = solve(gram, [problem], settings)
-                machine = part.machine(result)
-            except ValueError as error:
-                if error.args != (problem.no_margin,):
-                    raise
-                return []  # A fold may lack the margin that all rows have. Its scores stay 0.
-            edges, weights = np.array([0, machine.rows.size]), machine.coef[np.newaxis]
-            sums = accurate_sums(gram, rows[held], machine.rows, weights, edges, settings.tol)
-        scores[held] = sums.ravel() + machine.intercept
-        return [result]
-
-    results = for_each_problem(solve_fold, gram, [rows.size] * FOLDS)
-    return scores, [result for some in results for result in some]
-
-
-def fit_sigmoid(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """A and B of P(positive) = 1/(1 + exp(A·score + B)), by Newton's method.
+def fit_sigmoids(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """Each pair's A, and B, of P(positive) = 1/(1 + exp(A·score + B)).
 
     The targets are Platt's: drawn in from 0 and 1 as by Laplace's rule, against overfitting.
     """
-    positive, negative = weights[signs > 0].sum(), weights[signs < 0].sum()
-    targets = np.where(signs > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
-    unit = float(np.abs(scores).max()) or 1.0
-    design, shares = np.array([scores / unit, np.ones(scores.size)]), weights / weights.sum()
+    totals, ends = pairs.class_sums(pairs.weights), pairs.edges[::2].copy()
+    targets = ((totals * [1, 0] + 1) / (totals + 2)).repeat(np.diff(pairs.edges))
+    shares = pairs.weights / totals.sum(axis=1).repeat(np.diff(ends))
+    out = np.zeros((len(totals), 2))
+    out[:, 1] = np.log((totals[:, 1] + 1) / (totals[:, 0] + 1))
+    spread(
+        lambda part: _fit_each(scores, targets, shares, ends[part.start :], out[part]),
+        pieces(len(out), SIGMOID_COST * scores.size),
+    )
+    return out.T
 
-    def loss(point: np.ndarray) -> float:
-        z = point[0] * design[0] + point[1]
-        return float((shares * (np.logaddexp(0, z) - (1 - targets) * z)).sum())
 
-    point = np.array([0, np.log((negative + 1) / (positive + 1))])
-    value = loss(point)
-    for _ in range(100):
-        p = expit(-point[0] * design[0] - point[1])
-        gradient = (design * shares * (targets - p)).sum(axis=1)
-        hessian = np.einsum("in,jn->ij", design * (shares * p * (1 - p)), design)
-        step = np.linalg.solve(hessian + 1e-12 * np.eye(2), gradient)
-        if step @ gradient < 1e-14:
-            break
-        while not (trial := loss(point - step)) <= value:
-            step /= 2
-        point, value = point - step, trial
-    return float(point[0] / unit), float(point[1])
+@compiled
+def _fit_each(
+    scores: np.ndarray, targets: np.ndarray, shares: np.ndarray, ends: np.ndarray, out: np.ndarray
+) -> None:
+    """Newton's method from each row of `out`, halving a step until the loss falls."""
+    for number in range(len(out)):
+        span, unit = slice(ends[number], ends[number + 1]), 1e-300
+        for score in scores[span]:
+            unit = max(unit, abs(score))
+        a = b = best = math.inf
+        next_a, next_b = out[number]
+        for _ in range(200):
+            loss, step_a, step_b, fall = _newton_step(
+                scores[span], unit, targets[span], shares[span], next_a, next_b
+            )
+            if not loss <= best:
+                next_a, next_b = (a + next_a) / 2, (b + next_b) / 2
+                continue
+            a, b, best = next_a, next_b, loss
+            if fall < 1e-14:
+                break
+            next_a, next_b = a - step_a, b - step_b
+        out[number, 0], out[number, 1] = a / unit, b
+
+
+@subroutine
+def _newton_step(
+    scores: np.ndarray, unit: float, targets: np.ndarray, shares: np.ndarray, a: float, b: float
+) -> tuple[float, float, float, float]:
+    """The log-loss at (a, b), the step to take from each, and twice the fall that it promises."""
+    loss = by_a = by_b = by_ab = 0.0
+    by_aa = by_bb = 1e-12
+    for k in range(scores.size):
+        x = scores[k] / unit
+        z = a * x + b
+        odds = math.exp(-abs(z))
+        p = (odds if z > 0 else 1.0) / (1 + odds)
+        loss += shares[k] * (max(z, 0.0) + math.log(1 + odds) - (1 - targets[k]) * z)
+        slope, bend = shares[k] * (targets[k] - p), shares[k] * p * (1 - p)
+        by_a, by_b = by_a + slope * x, by_b + slope
+        by_aa, by_ab, by_bb = by_aa + bend * x * x, by_ab + bend * x, by_bb + bend
+    determinant = by_aa * by_bb - by_ab * by_ab
+    step_a = (by_bb * by_a - by_ab * by_b) / determinant
+    step_b = (by_aa * by_b - by_ab * by_a) / determinant
+    return loss, step_a, step_b, step_a * by_a + step_b * by_b
 
 
 def couple(first_wins: np.ndarray, present: np.ndarray) -> np.ndarray:

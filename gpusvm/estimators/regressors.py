@@ -20,10 +20,10 @@ class _Regressor(RegressorMixin, BaseSVM):
     def _read_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, float]:
         return checks.values(self, y, weights.size), 1.0
 
-    def _regression(self, job: Job, **tube: float) -> list[Formulation]:
+    def _regression(self, job: Job, **tube: float) -> Formulation:
         rows = job.sample.rows
         targets, weights = job.targets[rows], job.sample.weights[rows]
-        return [formulations.regression(rows, targets, weights, float(self.C), **tube)]
+        return formulations.regression(rows, targets, weights, float(self.C), **tube)
 
     def predict(self, X: Any) -> np.ndarray:
         """The fitted function's value at each row of X."""
@@ -79,7 +79,7 @@ class SVR(_Regressor):
     ) -> None:
         self._keep(locals())
 
-    def _formulate(self, job: Job, gram: Gram) -> list[Formulation]:
+    def _formulate(self, job: Job, gram: Gram) -> Formulation:
         return self._regression(job, epsilon=float(self.epsilon))
 
 
@@ -132,5 +132,5 @@ class NuSVR(_Regressor):
     ) -> None:
         self._keep(locals())
 
-    def _formulate(self, job: Job, gram: Gram) -> list[Formulation]:
+    def _formulate(self, job: Job, gram: Gram) -> Formulation:
         return self._regression(job, nu=float(self.nu))

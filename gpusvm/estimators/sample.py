@@ -38,6 +38,9 @@ class _Copies(NamedTuple):
     weights: np.ndarray
     #: The weight of the earlier rows with the same stand-in.
     before: np.ndarray
+    #: For each row of X that stands for some: where those start, and how many they are.
+    starts: np.ndarray
+    counts: np.ndarray
 
 
 class Sample:
@@ -54,7 +57,10 @@ class Sample:
         self.weights = np.bincount(stand_ins, weights[rows], weights.size)
         earlier = weights[rows].cumsum() - weights[rows]
         before = earlier - earlier[starts].repeat(sizes)
-        self._copies = _Copies(rows, stand_ins, weights[rows], before)
+        counts = np.bincount(stand_ins, minlength=weights.size)
+        self._copies = _Copies(
+            rows, stand_ins, weights[rows], before, counts.cumsum() - counts, counts
+        )
 
     def merge(self, coef: np.ndarray) -> np.ndarray:
         """A coefficient for each row of X, gathered onto the rows that stand for them."""
@@ -73,11 +79,15 @@ class Sample:
         copies, origins = self._copies, np.arange(rows.size)
         if copies is None:
             return rows, coef, origins
-        starts = copies.stand_ins.searchsorted(rows)
+        starts, sizes = copies.starts[rows], copies.counts[rows]
         if np.isinf(bounds).any():
             return copies.rows[starts], coef, origins
-        sizes = copies.stand_ins.searchsorted(rows, side="right") - starts
-        origins = origins.repeat(sizes)
+        alone = sizes == 1
+        whole = copies.rows[starts[alone]], coef[alone], origins[alone]
+        rows, coef, bounds, starts, sizes, shared = (
+            each[~alone] for each in (rows, coef, bounds, starts, sizes, origins)
+        )
+        origins = np.arange(rows.size).repeat(sizes)
         at = np.arange(origins.size) + (starts - sizes.cumsum() + sizes)[origins]
         alpha, room = np.abs(coef), bounds[origins] * copies.weights[at]
         full = (alpha >= bounds * self.weights[rows])[origins]
@@ -87,4 +97,6 @@ class Sample:
         lost = (alpha - np.bincount(origins, shares, alpha.size))[origins]
         shares = np.where((shares > 0) & (shares < room), (shares + lost).clip(0, room), shares)
         kept = shares > 0
-        return copies.rows[at[kept]], np.copysign(shares, coef[origins])[kept], origins[kept]
+        parts = copies.rows[at], np.copysign(shares, coef[origins]), shared[origins]
+        rows, coef, origins = (np.append(a, b[kept]) for a, b in zip(whole, parts, strict=True))
+        return rows, coef, origins

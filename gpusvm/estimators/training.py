@@ -1,6 +1,5 @@
 """From a user's X and kernel to the Gram matrix that a fit trains on."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,14 +63,14 @@ class TrainingRows:
         wanted = self.has_features and self.count >= fewest
         return first_equal_rows(self.compact, targets) if wanted else None
 
-    def work(self, sizes: Sequence[int]) -> float:
+    def work(self, sizes: np.ndarray) -> float:
         """Roughly the nanoseconds that one core would compute for problems of these sizes."""
         if not self.has_features:
             return 0.0
         cost = CPU.value_cost(terms_per_row(self.compact), sparse.issparse(self.compact), 4)
-        return COMPUTED_SHARE * cost * sum(size * size for size in sizes)
+        return COMPUTED_SHARE * cost * float(sizes @ sizes)
 
-    def backend(self, device: str, sizes: Sequence[int]) -> Backend:
+    def backend(self, device: str, sizes: np.ndarray) -> Backend:
         if device == "auto" and on_gpu(self.X):
             return backend_holding(self.X)
         return choose_backend(device, self.work(sizes))

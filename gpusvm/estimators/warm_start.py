@@ -6,22 +6,23 @@ import numpy as np
 
 from gpusvm.estimators.expansion import class_pairs
 from gpusvm.estimators.job import Job
-from gpusvm.solver import Problem
+from gpusvm.solver import Problems
 from gpusvm.solver.start import restarted
 
 
-def rescaling(problem: Problem, guess: np.ndarray, growth: float) -> float:
-    """The factor that best carries `guess` over to a problem whose bounds grew by `growth`."""
-    if problem.separable is not None:
+def rescaling(problems: Problems, guess: np.ndarray, growth: float) -> np.ndarray | float:
+    """The factors that best carry `guess` over to problems whose bounds grew by `growth`."""
+    if problems.separable is not None:
         return growth
-    if problem.split is not None or problem.start.any():  # ν fixes the sum, whatever C is.
-        total = np.abs(guess).sum()
-        return float(np.abs(problem.start).sum() / total) if total else 1.0
-    if not 0 < growth < np.inf:
-        return 1.0
+    if problems.start.any():  # ν fixes the sum, whatever C is.
+        wanted, totals = (problems.sums(np.abs(coef)) for coef in (problems.start, guess))
+        return problems.spread(wanted / np.where(totals > 0, totals, wanted))
+    if not 1 <= growth < np.inf:
+        return growth if 0 < growth < 1 else 1.0
     # Coefficients at their bound grow with it. Free ones, which fit their rows, hardly change.
-    bounded = np.abs(guess) * growth >= (problem.upper - problem.lower) * (1 - 1e-9)
-    return growth if growth < 1 or 2 * np.count_nonzero(bounded) > np.count_nonzero(guess) else 1.0
+    bounded = np.abs(guess) * (growth / (1 - 1e-9)) >= problems.upper - problems.lower
+    scaled = 4 * problems.sums(bounded) > problems.sums(guess != 0)
+    return problems.spread(np.where(scaled, growth, 1.0))
 
 
 class EarlierFit:
@@ -31,18 +32,17 @@ class EarlierFit:
         self.expansion, self.support = svm._expansion, svm.support_
         self.classes, self.C = getattr(svm, "classes_", None), getattr(svm, "_fitted_C", None)
 
-    def restart(self, svm: Any, job: Job, problems: list[Problem]) -> list[Problem]:
+    def restart(self, svm: Any, job: Job, problems: Problems) -> Problems:
         """The problems, starting from the earlier coefficients of the same row numbers."""
-        problems = problems.copy()
         if self.classes is not None and not np.array_equal(self.classes, svm.classes_):
             return problems
-        growth = 1.0 if self.C is None else svm.C / self.C
-        for number, (function, problem) in enumerate(zip(job.parts, problems, strict=True)):
-            guess = job.sample.merge(self._coef(function, job.data.count))[problem.rows]
-            # Clipping a regression's coefficient leaves each of its two variables its own part.
-            guess = np.where(guess > 0, problem.upper > 0, problem.lower < 0) * guess
-            problems[number] = restarted(problem, guess * rescaling(problem, guess, growth))
-        return problems
+        growth, guess = 1.0 if self.C is None else svm.C / self.C, np.empty(problems.rows.size)
+        for number, function in enumerate(job.functions):
+            span, earlier = problems.span(number), self._coef(function, job.data.count)
+            guess[span] = job.sample.merge(earlier)[problems.rows[span]]
+        # Clipping a regression's coefficient leaves each of its two variables its own part.
+        guess *= np.where(guess > 0, problems.upper > 0, problems.lower < 0)
+        return restarted(problems, guess * rescaling(problems, guess, growth))
 
     def _coef(self, function: int, count: int) -> np.ndarray:
         """One decision function's coefficient for each of `count` rows."""

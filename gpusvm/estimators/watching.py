@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvm.solver import Round
+from gpusvm.solver import Problems, Round
 from gpusvm.solver.solve import Observer
 
 SECONDS_BETWEEN_FRAMES, SECONDS_BETWEEN_LINES = 0.1, 5.0
@@ -74,7 +74,7 @@ class Display:
 class ProgressBar:
     """Counts a problem as done by how far its gap has fallen, on a log scale, towards `tol`."""
 
-    def __init__(self, svm: Any, problems: list[Any], device: str) -> None:
+    def __init__(self, svm: Any, problems: Problems, device: str) -> None:
         self.tol, self.problems = svm.tol, problems
         self._display, self._lock = Display(f"{type(svm).__name__} on {device}"), threading.Lock()
         self._first, self._gaps = np.zeros(len(problems)), np.zeros(len(problems))
@@ -92,8 +92,9 @@ class ProgressBar:
                 self._show()
 
     def _show(self) -> None:
-        rows = [self.problems[number].rows[coef != 0] for number, coef in self._coef.items()]
-        support = np.count_nonzero(np.bincount(np.concatenate(rows)))
+        rows, span = self.problems.rows, self.problems.span
+        used = [rows[span(number)][coef != 0] for number, coef in self._coef.items()]
+        support = np.count_nonzero(np.bincount(np.concatenate(used)))
         words = f"gap {self._gaps.max():.2g}, {support:,} support vectors"
         self._display.show(float(self._shares.mean()), words)
 

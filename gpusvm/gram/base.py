@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvm.backends.base import Array, Backend
+from gpusvm.backends.base import Array, Backend, squares
 from gpusvm.gram.rounding import Rounding, worst_noise
 
 
@@ -48,6 +48,18 @@ class Gram(ABC):
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         """K[rows, columns], written to `out` if that is given."""
 
+    def blocks(self, rows: np.ndarray, sides: np.ndarray) -> Array:
+        """The first rung's square blocks over consecutive runs of `rows`, flat and end to end."""
+        out = self.backend.empty(int(sides @ sides), self.dtype(0))
+        if sides.size == 1 or not self._fill_blocks(rows, sides, out):
+            for members, block in squares(rows, sides, out):
+                self.block(members, members, 0, block)
+        return out
+
+    def _fill_blocks(self, rows: np.ndarray, sides: np.ndarray, out: Array) -> bool:
+        """Fill several `blocks` in one call of the backend, if there is a way."""
+        return False
+
     @abstractmethod
     def sums(
         self,
@@ -68,9 +80,9 @@ class Gram(ABC):
     def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
         """How large and how inexact the values are, for the left rows and for the right."""
 
-    def worst_noise(self, weights: np.ndarray) -> float:
-        """At least the noise of rung 0 in any product with `weights`, whatever its rows."""
-        return worst_noise(*self._worst_rounding, weights)
+    def worst_noise(self, weights: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """At least the noise of rung 0 in any product with each run of `weights`."""
+        return worst_noise(*self._worst_rounding, weights, ends)
 
     @functools.cached_property
     def _worst_rounding(self) -> tuple[float, float]:

@@ -91,6 +91,11 @@ class ComputedGram(Gram):
         )
         return out
 
+    def _fill_blocks(self, rows: np.ndarray, sides: np.ndarray, out: Array) -> bool:
+        program, points, _ = self._points(0)
+        self.backend.blocks(program, points, self.backend.to_device(rows), sides, out)
+        return True
+
     def sums(
         self,
         rows: Selection,

@@ -1,7 +1,6 @@
 """Choosing how to hold a Gram matrix: in full, as cached rows, or not at all."""
 
 import logging
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def budget_bytes(backend: Backend, cache_size: float | None) -> int:
 def hold(
     source: Gram,
     bands: list[np.ndarray],
-    sizes: Sequence[int],
+    sizes: np.ndarray,
     kernel_matrix: str,
     cache_size: float | None,
 ) -> Gram:
@@ -58,11 +57,11 @@ def hold(
             f"{backend.free_memory() / MEGABYTE:,.0f} MB free on {backend.name}). "
             "Use kernel_matrix='auto', or raise cache_size if the memory is there."
         )
-    reuse = sum(size * size for size in sizes) / rows**2
+    reuse = float(sizes @ sizes) / rows**2
     small = SMALL_PROBLEM + ROWS_PER_READ * source.times_cost / backend.read_cost / reuse**2
     wanted = (
         kernel_matrix == "full"
-        or max(sizes) <= min(small, LARGEST_SMALL_PROBLEM)
+        or sizes.max() <= min(small, LARGEST_SMALL_PROBLEM)
         or reuse >= MUCH_REUSE
     )
     if wanted and needed <= budget:

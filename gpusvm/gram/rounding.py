@@ -30,36 +30,47 @@ class Rounding(NamedTuple):
         return Rounding(self.magnitude[rows], self.relative[rows])
 
 
-def noise(rows: Rounding, columns: Rounding, weights: np.ndarray) -> np.ndarray:
-    """For each row, how far K @ weights may be off. With rows of weights, the worst of them."""
+def noise(
+    rows: Rounding, columns: Rounding, weights: np.ndarray, edges: np.ndarray | None = None
+) -> np.ndarray:
+    """For each row, how far K @ weights may be off.
+
+    With rows of weights, or `edges` that cut the columns into segments, the worst of those sums.
+    """
+    lengths = np.array([weights.shape[-1]]) if edges is None else edges[1:] - edges[:-1]
+    starts = (lengths.cumsum() - lengths)[lengths > 0]
+
+    def worst_sum(terms: np.ndarray) -> float:
+        return float(np.abs(np.add.reduceat(terms, starts, axis=-1)).max(initial=0))
+
     with np.errstate(over="ignore", invalid="ignore"):
         sizes = weights * columns.magnitude
-        spread = _worst_norm(sizes) + COHERENT_SHARE * np.abs(sizes.sum(axis=-1)).max()
-        inherited = _worst_norm(sizes * columns.relative)
-        inherited += _summing(sizes)
-        return SIGMAS * rows.magnitude * np.hypot(rows.relative * spread, inherited)
+        spread = math.sqrt(worst_sum(np.square(sizes))) + COHERENT_SHARE * worst_sum(sizes)
+        inherited = math.sqrt(worst_sum(np.square(sizes * columns.relative)))
+        # The float64 additions round too. Terms come class by class, so partial sums are large.
+        inherited += SUMMING * math.sqrt(1 + lengths.max() / 32) * worst_sum(np.abs(sizes))
+        return (
+            SIGMAS
+            * rows.magnitude
+            * np.sqrt(np.square(rows.relative * spread) + inherited * inherited)
+        )
 
 
-def worst_noise(magnitude: float, relative: float, weights: np.ndarray) -> float:
-    """`noise` if every row and column had this m and r."""
-    spread = math.sqrt(np.add.reduce(weights * weights))
-    coherent = COHERENT_SHARE * abs(float(np.add.reduce(weights)))
-    summing = SUMMING * spread * (1 + weights.size)
-    return SIGMAS * magnitude * magnitude * (relative * (1.5 * spread + coherent) + summing)
+def worst_noise(
+    magnitude: float, relative: float, weights: np.ndarray, ends: np.ndarray
+) -> np.ndarray:
+    """`noise` for the weights between each two `ends`, if every row and column had this m and r."""
+    weights, starts = weights[ends[0] : ends[-1]], ends[:-1] - ends[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = np.sqrt(np.add.reduceat(weights * weights, starts))
+        coherent = COHERENT_SHARE * np.abs(np.add.reduceat(weights, starts))
+        summing = SUMMING * spread * (1 + ends[1:] - ends[:-1])
+        return SIGMAS * magnitude * magnitude * (relative * (1.5 * spread + coherent) + summing)
 
 
-def alignment(terms: int) -> float:
+def alignment(terms: Any) -> Any:
     """How many times its `noise` a sum may be off if its terms all round the same way."""
-    return max(1.0, math.sqrt(terms) / 2)
-
-
-def _summing(sizes: np.ndarray) -> float:
-    """The float64 additions' own rounding. Terms come class by class, so partial sums are large."""
-    return SUMMING * math.sqrt(1 + sizes.shape[-1] / 32) * float(np.abs(sizes).sum(axis=-1).max())
-
-
-def _worst_norm(vectors: np.ndarray) -> float:
-    return math.sqrt(np.square(vectors).sum(axis=-1).max())
+    return np.maximum(1.0, np.sqrt(terms) / 2)
 
 
 class RoundingRules(NamedTuple):

@@ -1,6 +1,5 @@
 """Weighted sums of kernel values to a given accuracy, each row on the lowest rung that has it."""
 
-import itertools
 import math
 
 import numpy as np
@@ -27,11 +26,7 @@ def sums_noise(
     repeated rows, or all with a tiny γ. Where that could pass `tolerance`, some rows are tried.
     """
     left, right = gram.rounding(rung)
-    left, worst = left.take(rows), np.zeros(rows.size)
-    for start, stop in itertools.pairwise(edges):
-        worst = np.maximum(
-            worst, noise(left, right.take(columns[start:stop]), weights[:, start:stop])
-        )
+    worst = noise(left.take(rows), right.take(columns), weights, edges)
     aligned = worst * alignment(int(np.diff(edges).max()))
     at_risk = np.flatnonzero(aligned > tolerance)
     if not at_risk.size:

@@ -31,7 +31,7 @@ class SharedValues:
         self.bands, self.members = bands, np.concatenate(bands)
         self.position_of = self.members.argsort()
         #: Stands for the problems to come, which between them use every value many times.
-        self.sizes = [self.members.size] * plan.MUCH_REUSE
+        self.sizes = np.full(plan.MUCH_REUSE, self.members.size)
         self._measured: tuple[Any, Array] | None = None
 
     def hold(self, source: Gram, kernel_matrix: str, cache_size: float | None) -> Gram:

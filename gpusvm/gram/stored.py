@@ -85,6 +85,12 @@ class FullGram(_StoredGram):
         rows, columns = to_device(self.position_of[rows]), to_device(self.position_of[columns])
         return self.backend.pick(matrix, rows, columns, out)
 
+    def _fill_blocks(self, rows: np.ndarray, sides: np.ndarray, out: Array) -> bool:
+        if (matrix := self.matrix) is not None:
+            positions = self.backend.to_device(self.position_of[rows])
+            self.backend.pick_blocks(matrix, positions, sides, out)
+        return matrix is not None
+
     def times(self, rows: Selection, columns: np.ndarray, weights: np.ndarray, rung: int) -> Array:
         matrix, backend = self.matrix, self.backend
         if rung or matrix is None:

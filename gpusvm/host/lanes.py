@@ -12,11 +12,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
+
+from gpusvm.host.jit import subroutine
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
@@ -24,6 +27,7 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 VECTOR_BYTES = 128 if "+avx512f" in _FEATURES else 64
 #: Eight AVX2 registers: enough independent sums to hide the latency of a multiply-add.
 LINE_BYTES = 256
+CACHE_LINE = 64
 #: The side of what `transpose` turns.
 SQUARE = 8
 
@@ -53,6 +57,12 @@ def _loading(kind: Any, array: Any, *others: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, kind), align=1)
 
     return (kind(array, types.intp, *others), emit) if array.layout == "C" else None
+
+
+@subroutine
+def first_aligned(array: np.ndarray) -> int:
+    """The first element that starts a cache line. Loads from there on straddle none."""
+    return int(-np.int64(array.ctypes.data)) % CACHE_LINE // array.itemsize
 
 
 @intrinsic
@@ -98,7 +108,9 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         start, number = _address(context, builder, signature, args, types.uint8), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, LINE_BYTES, 64):  # To be written; keep in the second level; data.
+        for offset in range(
+            0, LINE_BYTES, CACHE_LINE
+        ):  # To be written; keep in the second level; data.
             address = builder.gep(start, [number(offset)])
             builder.call(function, [address, number(1), number(2), number(1)])
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm import estimators, kernels
-from gpusvm.estimators.diagnosis import HISTORY
 from gpusvm.estimators.parameters import check_parameters
 from gpusvm.kernels.scale import DataScale
 from gpusvm.model_files.saved import ModelFileError
+from gpusvm.solver import HISTORY
 
 SVMS = {name: getattr(estimators, name) for name in estimators.__all__}
 KERNELS = {

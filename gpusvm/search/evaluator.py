@@ -65,12 +65,13 @@ class Evaluator:
                 for number, model in ready.chain.links:
                     svm = wrappers.innermost(model)[1]
                     fit = functools.partial(ready.fitter.fit, ready.source, svm)
-                    report(self._try(fit, number, ready.chain.fold))
+                    report(self._try(fit, number, ready.chain.fold, ready.fitter.seen))
 
         def run_waiting() -> None:
             backends = {ready.source.gram.backend for ready in waiting}
             try:
-                spread(follow, waiting)
+                # A narrow kernel has most support vectors, and must not be left to run alone.
+                spread(follow, sorted(waiting, key=lambda ready: -_gamma(ready.fitter.job.kernel)))
             finally:
                 waiting.clear()
                 for backend in backends:
@@ -154,7 +155,7 @@ class Evaluator:
             svm.probability = False
         return svm
 
-    def _try(self, fit: Callable[[], Any], number: int, fold: int) -> Outcome:
+    def _try(self, fit: Callable[[], Any], number: int, fold: int, seen: Any = None) -> Outcome:
         stop_if_abandoned()
         began = time.perf_counter()
         try:
@@ -163,7 +164,7 @@ class Evaluator:
             return self.trial.failure(error, number, fold, time.perf_counter() - began)
         seconds = time.perf_counter() - began
         with self._judging:
-            outcome = self.trial.judge(model, number, fold, seconds)
+            outcome = self.trial.judge(model, number, fold, seconds, seen)
         stop_if_abandoned()  # A scorer that was cut off has not failed.
         return outcome
 
@@ -176,6 +177,10 @@ def _unless_failing(make: Callable[[], Any]) -> Any:
         return None
 
 
+def _gamma(kernel: Any) -> float:
+    return getattr(kernel, "gamma", 0.0)
+
+
 def _leaves_card_open(svm: Any) -> bool:
     return svm.device in ("auto", "cuda")
 
@@ -186,7 +191,7 @@ def _source(fitter: WarmFitter, card: str | None) -> Source:
     backend = data.backend(svm.device, values.sizes)
     if card and backend is not CPU and _leaves_card_open(svm):
         backend = data.backend(card, values.sizes)
-    single = starts_in_float32(svm.precision, data.work([data.count]))
+    single = starts_in_float32(svm.precision, data.work(values.sizes[:1]))
     with backend.active():
         source = data.source(backend, fitter.job.kernel, single, svm._balanced)
         return source._replace(gram=values.hold(source.gram, svm.kernel_matrix, svm.cache_size))

@@ -8,14 +8,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._validation import _score
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
 from gpusvm.host.pool import stop_if_abandoned
-from gpusvm.search.wrappers import SVMS, innermost
+from gpusvm.search.wrappers import SVMS, answers_as_final, innermost
 
 
 class Outcome(NamedTuple):
@@ -58,6 +60,14 @@ class Trial:
         """False only if every scorer is known to do without them."""
         return any(map(_may_use_probabilities, self._scorers().values()))
 
+    @cached_property
+    def _only_ask_for_responses(self) -> bool:
+        """Whether the scorers look at nothing of a model or of X but what it predicts."""
+        known = all(
+            type(each) in (_Scorer, _PassthroughScorer) for each in self._scorers().values()
+        )
+        return known and not get_config()["enable_metadata_routing"]
+
     def _scorers(self) -> dict[Any, Any]:
         several = isinstance(self.scorer, _MultimetricScorer)
         return self.scorer._scorers if several else {None: self.scorer}
@@ -73,19 +83,29 @@ class Trial:
         train, test = self.splits[fold]
         return _safe_split(model, self.X, None, test, train)[0]
 
-    def judge(self, model: Any, candidate: int, fold: int, fit_time: float) -> Outcome:
-        """Score a fitted model."""
+    def judge(
+        self, model: Any, candidate: int, fold: int, fit_time: float, seen: Any = None
+    ) -> Outcome:
+        """Score a fitted model. `seen` is the test rows as its SVM would see them, if known."""
         (train, test), began = self.splits[fold], time.perf_counter()
-        record = {"fit_error": None, "fit_time": fit_time}
-        record["test_scores"] = self._score(model, test, train)
+        final, record = innermost(model)[1], {"fit_error": None, "fit_time": fit_time}
+        direct = seen is not None and self._only_ask_for_responses and answers_as_final(model)
+        X, y = (
+            _safe_split(model, self.X, self.y, test, train) if not direct else (seen, self._y(test))
+        )
+        record["test_scores"] = self._score(final if direct else model, X, y, test)
         record["score_time"] = time.perf_counter() - began
         if self.return_train_score:
-            record["train_scores"] = self._score(model, train, train)
-        final = innermost(model)[1]
+            X, y = _safe_split(model, self.X, self.y, train, train)
+            record["train_scores"] = self._score(model, X, y, train)
         record["unfinished"] = type(final) in SVMS and bool(final.fit_status_)
         held_out = None
         with suppress(Exception):  # A scorer need not predict, and has its own say if it must.
-            held_out = self._held_out(model, fold)
+            held_out = (
+                self._held_out(final, seen)
+                if direct
+                else self._held_out(model, self.test_rows(model, fold))
+            )
         return Outcome(candidate, fold, record, held_out)
 
     def failure(self, error: Exception, candidate: int, fold: int, fit_time: float) -> Outcome:
@@ -101,14 +121,16 @@ class Trial:
             record["train_scores"] = scores
         return Outcome(candidate, fold, record)
 
-    def _score(self, model: Any, rows: np.ndarray, train: np.ndarray) -> Any:
-        X, y = _safe_split(model, self.X, self.y, rows, train)
+    def _y(self, rows: np.ndarray) -> Any:
+        return None if self.y is None else _safe_indexing(self.y, rows)
+
+    def _score(self, model: Any, X: Any, y: Any, rows: np.ndarray) -> Any:
         params = _check_method_params(self.X, self.score_params, rows)
         return _score(model, X, y, self.scorer, params, self.error_score)
 
-    def _held_out(self, model: Any, fold: int) -> np.ndarray | None:
+    def _held_out(self, model: Any, X: Any) -> np.ndarray | None:
         method = model.predict if is_regressor(model) else model.decision_function
-        values = np.asarray(method(self.test_rows(model, fold)), float)
+        values = np.asarray(method(X), float)
         if not is_classifier(model) or len(model.classes_) >= self.classes.size:
             return values
         # The fold lacks a class. Only a column for each class can be lined up with other folds'.

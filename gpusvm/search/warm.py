@@ -8,16 +8,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gpusvm.backends.select import CPU
 from gpusvm.estimators.expansion import Expansion
 from gpusvm.estimators.parameters import check_parameters
 from gpusvm.estimators.training import Source
 from gpusvm.estimators.warm_start import rescaling
 from gpusvm.formula import Formula, Op
+from gpusvm.gram.plan import budget_bytes
+from gpusvm.host.resources import thread_count
 from gpusvm.kernels import Linear
 from gpusvm.search.view import View
 from gpusvm.search.wrappers import with_final
-from gpusvm.solver import Problem, Solution, solve
+from gpusvm.solver import Problems, Solutions, solve
+from gpusvm.solver.small import KeptBlocks
 from gpusvm.solver.start import restarted
+
+#: Of the memory budget, for the blocks that running chains keep.
+KEPT_SHARE = 0.25
 
 
 class WarmFitter:
@@ -28,10 +35,17 @@ class WarmFitter:
         self.view, self.fold, self.along, self.svm = view, view.fold(fold), along, svm
         vars(svm).update(view.columns)
         self.job = svm._prepare(view.data, self.fold.y, self.fold.weights)
+        self.test_rows = view.data.X[self.fold.test]
         # Where a fit is cut short, or has several optima, its start would show in its answer.
         limited = svm.max_iter != -1 or svm.max_time is not None
         self._warm = not limited and _is_convex(self.job.kernel.formula([]))
-        self._last: tuple[float, list[Problem], list[Solution]] | None = None
+        self._last: tuple[float, Problems, Solutions] | None = None
+        self._blocks: KeptBlocks | None = None
+
+    @property
+    def seen(self) -> Any:
+        """The test rows as the SVM would see them, unless that is with their columns' names."""
+        return None if hasattr(self.svm, "feature_names_in_") else self.test_rows
 
     def fit(self, source: Source, candidate: Any) -> Any:
         """The wrappers around an SVM fitted with `candidate`'s value of the chain's parameter."""
@@ -45,15 +59,12 @@ class WarmFitter:
             svm.random_state = copy.deepcopy(svm.random_state)
         settings, C = svm._settings(), float(getattr(svm, "C", 1))
         with source.gram.backend.active():
-            formulations = svm._formulate(job, source.gram)
-            problems = starts = [formulation.problem for formulation in formulations]
+            formulation = svm._formulate(job, source.gram)
+            problems = starts = formulation.problems
             if self._last:
-                growth = C / self._last[0]
-                starts = [
-                    _carried(*each, growth) for each in zip(problems, *self._last[1:], strict=True)
-                ]
-            solutions = solve(source.gram, starts, settings)
-            svm._adopt(job, source, formulations, solutions, settings)
+                starts = _carried(problems, *self._last[1:], growth=C / self._last[0])
+            solutions = solve(source.gram, starts, settings, kept=self._kept(source))
+            svm._adopt(job, source, formulation, solutions, settings)
             if not isinstance(job.kernel, Linear):  # w·x is cheaper than any kernel values.
                 svm._expansion = self._with_test_scores(svm, source)
         if self._warm:
@@ -63,6 +74,14 @@ class WarmFitter:
         svm.support_, svm.shape_fit_ = position[svm.support_], (fold.train.size, svm.n_features_in_)
         return with_final(fold.wrappers, svm)
 
+    def _kept(self, source: Source) -> KeptBlocks | None:
+        """Every link has the same rows, so small problems' blocks are kept if there is room."""
+        if self._blocks is None and self.along:
+            gram, sizes = source.gram, self.job.sizes
+            room = KEPT_SHARE * budget_bytes(CPU, self.svm.cache_size) / thread_count()
+            self._blocks = {} if (sizes @ sizes) * gram.itemsize <= room else None
+        return self._blocks
+
     def _with_test_scores(self, svm: Any, source: Source) -> Expansion:
         test, columns = self.fold.test, svm.support_.astype(np.int64)
         order = self.view.values.position_of[test].argsort()  # Stored values are read in order.
@@ -70,14 +89,14 @@ class WarmFitter:
             sums = svm._expansion.sums(source.gram, test[order], columns, svm._score_tolerance())
         if not np.isfinite(sums).all():
             return svm._expansion
-        return _Scored(svm._expansion, self.job.data.X[test], sums[order.argsort()])
+        return _Scored(svm._expansion, self.test_rows, sums[order.argsort()])
 
 
-def _carried(problem: Problem, last: Problem, solution: Solution, growth: float) -> Problem:
-    """Start from a multiple of the last solution. Kβ scales with β, so its errors are known."""
-    factor = rescaling(problem, solution.coef, 1.0 if math.isnan(growth) else growth)
-    errors = factor * (solution.errors - last.linear) + problem.linear
-    return restarted(problem, factor * solution.coef, errors)
+def _carried(problems: Problems, last: Problems, solved: Solutions, growth: float) -> Problems:
+    """Start from multiples of the last solutions. Kβ scales with β, so their errors are known."""
+    factor = rescaling(problems, solved.coef, 1.0 if math.isnan(growth) else growth)
+    errors = factor * (solved.errors - last.linear) + problems.linear
+    return restarted(problems, factor * solved.coef, errors)
 
 
 def _is_convex(formula: Formula) -> bool:
@@ -100,6 +119,8 @@ class _Scored(Expansion):
 
 
 def _are_equal(X: Any, rows: Any) -> bool:
+    if X is rows:
+        return True
     if type(X) is not type(rows) or X.shape != rows.shape:
         return False
     return not (rows != X).nnz if sparse.issparse(X) else np.array_equal(X, rows)

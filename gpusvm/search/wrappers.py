@@ -31,6 +31,13 @@ def innermost(model: Any) -> tuple[str, Any]:
     return f"{name}__{prefix}", final
 
 
+def answers_as_final(model: Any) -> bool:
+    """Whether the wrappers only transform X, and pass on what the final estimator answers."""
+    if type(model) is Pipeline:
+        return answers_as_final(model.steps[-1][1])
+    return type(model) is not TransformedTargetRegressor
+
+
 def with_final(model: Any, final: Any) -> Any:
     """The same wrappers and earlier steps, fitted or not, around another final estimator."""
     if type(model) is Pipeline:

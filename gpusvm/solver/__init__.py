@@ -1,6 +1,6 @@
 """The solver: problems in, solutions out."""
 
-from gpusvm.solver.problem import Problem, Round, Settings, Solution, Status
+from gpusvm.solver.problem import HISTORY, Problems, Round, Settings, Solutions, Status
 from gpusvm.solver.solve import solve
 
-__all__ = ["Problem", "Round", "Settings", "Solution", "Status", "solve"]
+__all__ = ["HISTORY", "Problems", "Round", "Settings", "Solutions", "Status", "solve"]

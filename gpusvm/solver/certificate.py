@@ -41,11 +41,12 @@ def certify(state: State, tol: float) -> Verdict:
         state.noise(state.everyone, state.coef, state.rung), state.inherited_noise
     )
     state.inherited_noise, exact = estimate.copy(), np.zeros(estimate.size, bool)
-    left = np.zeros(estimate.size)
+    left, fixed = np.zeros(estimate.size), problem.lower == problem.upper
 
     while True:
         excess = state.excess(state.everyone, state.errors, found.levels)
         doubtful = ~(excess + estimate <= allowed / 2) & ~(estimate <= allowed / 8) & ~exact
+        doubtful |= fixed & ~(estimate <= allowed / 2) & ~exact
         if not exact.any() and not estimate.max() < NEGLIGIBLE_SHARE * allowed:
             doubtful[np.argpartition(-excess, min(SAMPLED, excess.size - 1))[:SAMPLED]] = True
         if not doubtful.any():
@@ -77,7 +78,7 @@ def _rebalance(state: State, negligible: float) -> np.ndarray | float:
         return 0.0
     drift, typical = math.fsum(coef[coef != 0]), float(np.median(magnitudes))
     mended = coef - drift
-    fits = state.free(state.everyone) & (problem.lower < mended) & (mended < problem.upper)
+    fits = state.free(slice(None)) & (problem.lower < mended) & (mended < problem.upper)
     if problem.separable is not None:  # A small coefficient's own term would feel the change.
         fits &= np.abs(mended - coef) < 1e-9 * np.abs(coef)
     if fits.any():

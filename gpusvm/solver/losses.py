@@ -21,7 +21,7 @@ class Separable(NamedTuple):
     #: c = C·y for each variable.
     scale: np.ndarray
 
-    def take(self, variables: np.ndarray) -> "Separable":
+    def take(self, variables: np.ndarray | slice) -> "Separable":
         return Separable(self.kind, self.scale[variables])
 
     def value(self, coef: np.ndarray) -> float:

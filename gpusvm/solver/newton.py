@@ -45,7 +45,7 @@ def newton_step(state: State, size: int, levels: list[float], turn: int) -> Chan
         draw = promise / (scatter(variables * (2 * turn + 1)) + 1e-9)
         some = np.sort(np.argpartition(-draw, size)[:size])
         variables, errors, bend = variables[some], errors[some], bend[some]
-    second = variables >= (problem.split or 0)
+    second = variables >= problem.split
     groups = [group for group in (~second, second) if group.any()]
     if variables.size <= len(groups):
         return None

@@ -5,15 +5,17 @@ cost model, not from a clock, so that a fit can be repeated bit for bit.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from gpusvm.gram.base import Gram
 from gpusvm.solver.block import Change
 from gpusvm.solver.newton import MOST_VARIABLES, newton_cost
-from gpusvm.solver.pair_steps import LARGEST_WORKING_SET
+from gpusvm.solver.pair_steps import Run
 from gpusvm.solver.problem import Settings
 from gpusvm.solver.state import State
+from gpusvm.solver.subproblem import LARGEST_WORKING_SET
 from gpusvm.solver.working_set import Shape, WorkingSet
 
 #: Nanoseconds that a pair step spends on each variable of its working set, and how many
@@ -23,11 +25,13 @@ STEP_COST, STEP_OVERHEAD = 0.3, 130
 READS_PER_CHOICE = 40
 #: A problem is solved in one block if that costs no more than this many rounds' overhead.
 ROUNDS_PER_WHOLE_BLOCK = 24
+#: Smaller problems are solved in batches whose blocks cost this many rounds' overhead.
+ROUNDS_PER_BATCH = 4
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
 BLOCK_BYTES = 36_000_000
 #: A round *creeps* if it takes more pair steps than this for each variable that it moves. The free
 #: variables then depend on each other, and a working set holds as many as it can even if not all.
-CREEPING_STEPS = 1.3
+CREEPING_STEPS = 0.8
 #: The most of a working set that the last one's free variables may take, and if it is to hold them.
 KEPT_SHARE, HELD_SHARE = 0.5, 0.8
 #: A working set takes all the active variables if they are at most this many times its size.
@@ -35,8 +39,9 @@ STRETCH = 1.3
 #: Pair steps stop when they have cut the gap to this share, or to the second if they hold the free
 #: variables. Beyond it, the variables outside the working set matter more.
 CUT, HELD_CUT = 0.2, 0.1
-#: With none outside, they stop where their own float32 errors start to mislead.
-DEEPEST_CUT = 1e-4
+#: With no active variable outside, they stop to let more be shrunk away. With none at all, they
+#: stop where their own float32 errors start to mislead.
+WHOLE_CUT, DEEPEST_CUT = 0.03, 1e-4
 #: The share of the tolerance that they aim for, so that the update's rounding does not undo it.
 AIM = 0.9
 #: Shrinking is worth its copies for this share of the active variables.
@@ -60,14 +65,22 @@ def value_cost(gram: Gram) -> float:
     return gram.block_cost + gram.backend.copy_cost
 
 
-def fits_one_block(gram: Gram, variables: int) -> bool:
-    cheap = variables**2 * value_cost(gram) <= ROUNDS_PER_WHOLE_BLOCK * gram.backend.round_cost
-    return (
-        cheap and variables <= LARGEST_WORKING_SET and variables**2 * gram.itemsize <= BLOCK_BYTES
+def _affordable_values(gram: Gram, rounds: float) -> int:
+    return int(
+        min(rounds * gram.backend.round_cost / value_cost(gram), BLOCK_BYTES / gram.itemsize)
     )
 
 
-def most_steps(size: int) -> int:
+def largest_single_block(gram: Gram) -> int:
+    """The most variables of a problem that is solved in one block."""
+    return min(math.isqrt(_affordable_values(gram, ROUNDS_PER_WHOLE_BLOCK)), LARGEST_WORKING_SET)
+
+
+def batch_values(gram: Gram) -> int:
+    return _affordable_values(gram, ROUNDS_PER_BATCH)
+
+
+def most_steps(size: Any) -> Any:
     return STEPS_PER_VARIABLE * size + SPARE_STEPS
 
 
@@ -111,6 +124,7 @@ class Pacing:
         self.settings, self.newton = settings, NewtonSchedule()
         self._block_bytes, self._stride = BLOCK_BYTES, 1
         self._creeping = self._holding = False
+        self._last_steps = 0
 
     def economise(self) -> bool:
         """Take smaller rounds, for want of memory. False if they can be no smaller."""
@@ -127,7 +141,7 @@ class Pacing:
         size = max(32, math.sqrt(2 * overhead / value_cost(state.gram)))
         # Under a separable term every variable is free, so that is no reason to keep it.
         free = state.free_count if state.problem.separable is None else math.inf
-        self._holding = size + free <= most or (self._creeping and free < math.inf)
+        self._holding = min(size + free, active) <= most or (self._creeping and free < math.inf)
         if self._holding:
             size, kept_share = size + free, HELD_SHARE
         size = int(min(size, most))
@@ -136,28 +150,46 @@ class Pacing:
             active if active <= STRETCH * size else size, int(kept_share * size), self._stride
         )
 
-    def most_steps(self, chosen: WorkingSet) -> int:
-        """While Newton steps do the descending, pair steps only bring them new free variables."""
-        return math.ceil(most_steps(chosen.variables.size) / max(1, self.newton.trust))
-
-    def target(self, state: State, chosen: WorkingSet) -> float:
-        """The gap within the working set at which its pair steps stop."""
-        tolerance, gap = self.settings.tol * chosen.survey.unit, chosen.survey.gap
-        cut = HELD_CUT if self._holding else CUT
+    def run(self, state: State, chosen: WorkingSet, steps_taken: int) -> Run:
+        """Where a working set's pair steps stop."""
+        settings, gap = self.settings, chosen.survey.gap
+        tolerance, cut = (
+            settings.tol * chosen.survey.unit,
+            HELD_CUT if self._holding else CUT,
+        )
         if chosen.variables.size < state.active.size:
-            return max(tolerance / 2, cut * gap)
-        return max(AIM * tolerance, (cut if state.shrunk else DEEPEST_CUT) * gap)
+            target = max(tolerance / 2, cut * gap)
+        else:
+            target = max(AIM * tolerance, (WHOLE_CUT if state.shrunk else DEEPEST_CUT) * gap)
+        # While Newton steps do the descending, pair steps only bring them new free variables.
+        steps = math.ceil(most_steps(chosen.variables.size) / max(1, self.newton.trust))
+        return Run(target, int(min(steps, settings.max_steps - steps_taken)), settings.second_order)
 
     def shrink(self, state: State, chosen: WorkingSet) -> bool:
-        """Shrink, if that is allowed and worth it. A separable term lets nothing settle."""
-        allowed = self.settings.shrinking and state.problem.separable is None
-        return allowed and state.shrink(chosen.survey, LEAST_SHRINK)
+        """Shrink, if that is allowed and worth it.
+
+        A separable term lets nothing settle, and a warm start's first errors are far from its last.
+        """
+        if not (self.settings.shrinking and self._last_steps and state.problem.separable is None):
+            return False
+        most_left = (1 - LEAST_SHRINK) * state.active.size
+        if state.holds_block:
+            # If twice the last round's steps are to come, a new block of x variables pays while
+            # cost·x² + overhead < saving·(active − x).
+            cost, saving = value_cost(state.gram), 2 * self._last_steps * STEP_COST
+            spare = max(0.0, saving * state.active.size - state.backend.round_cost)
+            most_left = min(
+                most_left, (math.sqrt(saving**2 + 4 * cost * spare) - saving) / cost / 2
+            )
+        return most_left > state.free_count and state.shrink(chosen.survey, most_left)
 
     def learn(self, state: State, chosen: WorkingSet, change: Change) -> None:
         """Take note of a round of pair steps, before its change is applied."""
         size = chosen.variables.size
         cost = change.steps * (size + STEP_OVERHEAD) * STEP_COST + size**2 * value_cost(state.gram)
-        self.newton.after_pair_steps(change, cost + _update_cost(state, change.variables.size))
+        cost += _update_cost(state, change.variables.size)
+        self.newton.after_pair_steps(change, cost)
+        self._last_steps = change.steps
         self._creeping = change.steps > CREEPING_STEPS * change.variables.size
 
         new = (chosen.ages == 0).nonzero()[0]
@@ -165,7 +197,7 @@ class Pacing:
             self._stride = 1
             return
         moved = np.count_nonzero(chosen.ages[chosen.variables.searchsorted(change.variables)] == 0)
-        excess = state.excess(chosen.variables[new], chosen.errors[new], chosen.survey.levels)
+        excess = state.excess(chosen.variables, chosen.errors, chosen.survey.levels)[new]
         violating = np.count_nonzero(excess > 0) / new.size
         if moved < LEAST_MOVED * new.size and violating > LEAST_VIOLATING:
             self._stride = 2 * self._stride + 1  # Odd, so that alternating labels are both seen.

@@ -1,182 +1,151 @@
 """SMO's pair steps on one working set: the only part of a round that runs on the host."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpusvm.host.jit import compiled, subroutine
-from gpusvm.host.lanes import (
-    TAG_BITS,
-    VECTOR_BYTES,
-    count,
-    largest,
-    load,
-    maximum,
-    multiply_add,
-    repeated,
-    store,
-    tag_of,
-    tagged,
-)
 from gpusvm.solver.losses import Separable, derivatives
+from gpusvm.solver.momentum import FEWEST_STEPS, leap, steps_until_leap
+from gpusvm.solver.subproblem import (
+    Subproblem,
+    best_partner,
+    curvature_of,
+    lay_out,
+    place,
+    slot_of,
+    update,
+)
+from gpusvm.solver.survey import Terms
 
-#: Each group of a working set is padded to a multiple of this, with variables that cannot move.
-PADDING = VECTOR_BYTES // 4
-LARGEST_WORKING_SET = 2**TAG_BITS - 2 * PADDING
 #: A variable that ends this near to its bound, relative to the move, differs from it by rounding.
 SNAP = 1e-14
-
-#: Once steps start to revisit variables they zigzag, and going this far past each minimum saves a
-#: sixth of them, as in successive over-relaxation. Anything under 2 still descends.
-OVER_RELAXATION = 1.4
+#: A way is steady, and worth a leap, if it has at least this many steps for each that met a bound.
+STEPS_PER_BOUND = 4
 #: A gap that grows this much shows an unbounded problem, to be left before anything overflows.
 RUNAWAY = 1e6
 #: Newton steps for one curved move. A coefficient grows about 30 times in each.
 MOST_CURVED_STEPS = 50
 
 
+class Run(NamedTuple):
+    """Pair steps go on until no group's gap is above `target`, or for `most_steps`."""
+
+    target: float
+    most_steps: int
+    second_order: bool
+
+
 @compiled
 def take_pair_steps(
     kernel: np.ndarray,
-    errors: np.ndarray,
-    coef: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    edges: np.ndarray,
+    terms: Terms,
     loss: Separable | None,
-    second_order: bool,
-    target: float,
-    max_steps: int,
-    scratch: np.ndarray,
+    variables: np.ndarray,
+    coef: np.ndarray,
+    errors: np.ndarray,
+    levels: tuple[float, float],
+    run: Run,
+    scratch: tuple[np.ndarray, np.ndarray],
 ) -> tuple[int, float]:
-    """Move pairs of `coef` in place until no group's gap is above `target`.
+    """Move, in place, the `coef` of a problem's `variables`, whose `errors` these are.
 
-    Returns the steps taken and the fall of the objective without its separable term. `errors`
-    has the precision of `kernel`, so it should be given less each group's level. `scratch`
-    is three times as long.
+    Returns the steps taken, and the fall of the objective without its separable term.
     """
-    size, limits = coef.size, np.finfo(kernel.dtype)
-    # Added to an error or taken from it, this rules out a variable that cannot move that way.
-    blocked = limits.max / 4
-    no_rise, no_fall, diagonal = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]
-    scale = 0.0
-    for k in range(size):
-        no_rise[k] = 0 if coef[k] < upper[k] else blocked
-        no_fall[k] = 0 if coef[k] > lower[k] else blocked
-        diagonal[k] = kernel[k, k]
-        scale = max(scale, abs(kernel[k, k]))
+    first = 0
+    for k in variables:
+        first += not 0 < terms.split <= k
+    sub = lay_out(kernel, first, scratch)
+    for slot in range(len(kernel)):
+        sub.errors[slot] = sub.anchor_errors[slot] = sub.diagonal[slot] = 0
+        sub.lower[slot] = sub.upper[slot] = sub.anchor[slot] = 0
+        place(sub, slot, 0.0)
+    largest_value = 0.0
+    for at in range(variables.size):
+        k, slot = variables[at], slot_of(at, first)
+        sub.lower[slot], sub.upper[slot] = terms.lower[k], terms.upper[k]
+        sub.errors[slot] = sub.anchor_errors[slot] = errors[at] - levels[int(at >= first)]
+        sub.anchor[slot], sub.diagonal[slot] = coef[at], kernel[slot, slot]
+        place(sub, slot, coef[at])
+        largest_value = max(largest_value, abs(kernel[slot, slot]))
         if loss is not None:
-            diagonal[k] += derivatives(loss.kind, loss.scale[k], coef[k])[1]
+            sub.scale[slot] = loss.scale[k]
+            sub.diagonal[slot] += derivatives(loss.kind, loss.scale[k], coef[at])[1]
+    steps, fall = _step(sub, loss, run, largest_value)
+    for at in range(variables.size):
+        coef[at] = sub.coef[slot_of(at, first)]
+    return steps, fall
 
-    i = j = edges[0]  # No step has been taken yet, so any rows will do.
+
+@subroutine
+def _step(
+    sub: Subproblem, loss: Separable | None, run: Run, largest_value: float
+) -> tuple[int, float]:
+    coef, lower, upper, errors = sub.coef, sub.lower, sub.upper, sub.errors
+    step = i = j = 0  # No step has been taken yet, so any rows will do.
     move = fall = runaway = 0.0
-    for step in range(max_steps):
-        gap, group, worst = target, -1, i
-        for candidate in range(edges.size - 1):
-            span = edges[candidate], edges[candidate + 1]
-            lowest, highest = _update(errors, no_rise, no_fall, span, kernel, i, j, move, blocked)
-            violation = highest - errors[lowest] - no_rise[lowest]
-            if violation > gap:
-                gap, group, worst = violation, candidate, lowest
+    anchored_at, at_bounds, interval = 0, 0, FEWEST_STEPS
+    while step < run.most_steps:
+        group, (worst, gap) = 0, update(sub, 0, i, j, move)
+        if sub.edges[1] < sub.edges[2]:
+            other, other_gap = update(sub, 1, i, j, move)
+            if other_gap > gap:
+                group, worst, gap = 1, other, other_gap
         if step == 0:
             runaway = RUNAWAY * gap
-        if group < 0 or gap > runaway:
-            return step, fall
+        if not run.target < gap <= runaway:
+            break
+        if loss is None and step - anchored_at - at_bounds >= interval:
+            fall += leap(sub, step - anchored_at >= STEPS_PER_BOUND * at_bounds)
+            anchored_at, at_bounds, interval, move = step, 0, steps_until_leap(sub), 0.0
+            continue
 
         # η is 0 for equal rows, and may be negative for the sigmoid: such a step goes as far as
         # the bounds allow. Its floor is relative, because kernel values can be of any size.
-        i, span = worst, (edges[group], edges[group + 1])
-        flat = limits.eps * (abs(kernel[i, i]) + 1e-6 * scale if scale else 1.0)
+        i, size = worst, abs(sub.kernel[worst, worst]) + 1e-6 * largest_value
+        flat = np.finfo(errors.dtype).eps * (size if largest_value else 1.0)
         # A tiny α has such a curvature that the second-order rule alone would never choose it.
-        by_curvature = second_order and (loss is None or step % 8 > 0)
-        j = _partner(errors, no_fall, diagonal, span, kernel, i, by_curvature, flat)
-        gain = np.float64(errors[j]) - errors[i]
+        j = best_partner(sub, group, i, run.second_order and (loss is None or step % 8 > 0), flat)
+        gain, curvature = np.float64(errors[j]) - errors[i], curvature_of(sub, i, j)
         room = min(upper[i] - coef[i], coef[j] - lower[j])
         if not (gain > 0 and room > 0):
-            return step, fall
-        curvature = np.float64(kernel[i, i]) + kernel[j, j] - 2.0 * kernel[i, j]
+            break
 
         if loss is None:
-            reach = OVER_RELAXATION if 2 * step > size else 1.0
-            move = min(reach * gain / max(curvature, flat), room)
+            move = min(gain / max(curvature, flat), room)
             near = move + SNAP * max(move, min(abs(coef[i]), abs(coef[j])))
         else:
-            gain += _add_slope(errors, loss, coef, i, -1) - _add_slope(errors, loss, coef, j, -1)
-            move = near = _curved_move(loss, coef, i, j, gain, curvature, room)
+            gain += _add_slope(sub, loss.kind, i, -1) - _add_slope(sub, loss.kind, j, -1)
+            move = near = _curved_move(sub, loss.kind, i, j, gain, curvature, room)
         fall += move * (gain - 0.5 * curvature * move)
-        coef[i] = upper[i] if upper[i] - coef[i] <= near else coef[i] + move
-        coef[j] = lower[j] if coef[j] - lower[j] <= near else coef[j] - move
-        for k in (i, j):
-            no_rise[k] = 0 if coef[k] < upper[k] else blocked
-            no_fall[k] = 0 if coef[k] > lower[k] else blocked
-            if loss is not None:
-                _add_slope(errors, loss, coef, k, 1)
-                diagonal[k] = kernel[k, k] + derivatives(loss.kind, loss.scale[k], coef[k])[1]
-    return max_steps, fall
+        place(sub, i, upper[i] if upper[i] - coef[i] <= near else coef[i] + move)
+        place(sub, j, lower[j] if coef[j] - lower[j] <= near else coef[j] - move)
+        if loss is not None:
+            for k in (i, j):
+                _add_slope(sub, loss.kind, k, 1)
+                sub.diagonal[k] = (
+                    sub.kernel[k, k] + derivatives(loss.kind, sub.scale[k], coef[k])[1]
+                )
+        step, at_bounds = step + 1, at_bounds + (move >= room)
+    return step, fall
 
 
 @subroutine
-def _update(
-    errors: np.ndarray,
-    no_rise: np.ndarray,
-    no_fall: np.ndarray,
-    span: tuple[int, int],
-    kernel: np.ndarray,
-    i: int,
-    j: int,
-    move: float,
-    blocked: float,
-) -> tuple[int, float]:
-    """Apply the last step to a group's errors; return the lowest riser and the highest error."""
-    lowest = highest = repeated(-2 * blocked, load(errors, 0))
-    for k in range(span[0], span[1], count(lowest)):
-        pull = load(kernel, i * errors.size + k) - load(kernel, j * errors.size + k)
-        error = multiply_add(pull, move, load(errors, k))
-        store(errors, k, error)
-        lowest = maximum(tagged(-0.0 - error - load(no_rise, k), k), lowest)
-        highest = maximum(error - load(no_fall, k), highest)
-    return min(tag_of(largest(lowest)), span[1] - 1), largest(highest)
-
-
-@subroutine
-def _partner(
-    errors: np.ndarray,
-    no_fall: np.ndarray,
-    diagonal: np.ndarray,
-    span: tuple[int, int],
-    kernel: np.ndarray,
-    i: int,
-    second_order: bool,
-    flat: float,
-) -> int:
-    """The variable that can fall with the largest (Eⱼ − Eᵢ)²/η, or else the largest Eⱼ − Eᵢ."""
-    error_i, diagonal_i = errors[i], diagonal[i]
-    best = repeated(0, load(errors, 0))
-    for k in range(span[0], span[1], count(best)):
-        score = maximum(load(errors, k) - load(no_fall, k) - error_i, 0)
-        if second_order:
-            eta = multiply_add(
-                load(kernel, i * errors.size + k), -2, load(diagonal, k) + diagonal_i
-            )
-            score = score * score / maximum(eta, flat)
-        best = maximum(tagged(score, k), best)
-    return tag_of(largest(best))
-
-
-@subroutine
-def _add_slope(errors: np.ndarray, loss: Separable, coef: np.ndarray, k: int, sign: int) -> float:
-    slope = derivatives(loss.kind, loss.scale[k], coef[k])[0]
-    errors[k] += sign * slope
+def _add_slope(sub: Subproblem, kind: int, k: int, sign: int) -> float:
+    slope = derivatives(kind, sub.scale[k], sub.coef[k])[0]
+    sub.errors[k] += sign * slope
     return slope
 
 
 @subroutine
 def _curved_move(
-    loss: Separable, coef: np.ndarray, i: int, j: int, gain: float, curvature: float, room: float
+    sub: Subproblem, kind: int, i: int, j: int, gain: float, curvature: float, room: float
 ) -> float:
     """Solve η·t − gain + gᵢ′(βᵢ + t) − gⱼ′(βⱼ − t) = 0 by Newton steps within a bracket."""
     low, high, move, enough = 0.0, room, 0.0, -1.0
     for _ in range(MOST_CURVED_STEPS):
-        slope_i, bend_i = derivatives(loss.kind, loss.scale[i], coef[i] + move)
-        slope_j, bend_j = derivatives(loss.kind, loss.scale[j], coef[j] - move)
+        slope_i, bend_i = derivatives(kind, sub.scale[i], sub.coef[i] + move)
+        slope_j, bend_j = derivatives(kind, sub.scale[j], sub.coef[j] - move)
         slope = curvature * move - gain + slope_i - slope_j
         if abs(slope) <= enough:
             break

@@ -36,21 +36,17 @@ class Ending(Enum):
 
 
 class Progress:
-    def __init__(self, settings: Settings, report: Callable[[Round, np.ndarray], None]) -> None:
-        self.settings, self.report = settings, report
-        self.steps = 0
-        self.history: list[Round] = []
+    def __init__(
+        self, settings: Settings, report: Callable[[Round, np.ndarray], None], history: list[Round]
+    ) -> None:
+        self.settings, self.report, self.history = settings, report, history
+        self.steps = history[-1].steps if history else 0
 
     def begin(self, state: State, errors_were_exact_at: np.ndarray) -> None:
         """Start a descent. The host's errors must be current."""
         self.objective = objective(state)
         self._exact_at, self._moved = errors_were_exact_at, True
         self._best, self._rounds_at_best = Round(0, math.inf, math.inf), len(self.history)
-
-    def record(self, now: Round, coef: np.ndarray) -> None:
-        stop_if_abandoned()
-        self.history.append(now)
-        self.report(now, coef)
 
     def count(self, change: Change) -> None:
         self.steps += change.steps
@@ -61,7 +57,9 @@ class Progress:
         """Record the state before a round, and say why to stop, if at all."""
         gap, settings = chosen.survey.gap, self.settings
         now = Round(self.steps, gap / chosen.survey.unit, self.objective)
-        self.record(now, state.coef)
+        stop_if_abandoned()
+        self.history.append(now)
+        self.report(now, state.coef)
         if now.gap <= settings.tol:
             return Ending.SMALL_GAP
         if self.steps >= settings.max_steps:
@@ -72,16 +70,16 @@ class Progress:
             state, chosen, now
         ):
             return Ending.STUCK
-        if state.problem.no_margin and hulls_meet(state, self.objective):
+        if state.problem.needs_margin and hulls_meet(state, self.objective):
             return Ending.STUCK
-        if len(self.history) % ROUNDS_PER_CHECK == 0:
-            travelled = state.coef - self._exact_at
-            if (
-                gap
-                < np.quantile(state.noise(chosen.variables, travelled, state.rung), 0.75) / SIGMAS
-            ):
-                return Ending.NOISE
+        if len(self.history) % ROUNDS_PER_CHECK == 0 and self._is_noise(state, chosen):
+            return Ending.NOISE
         return None
+
+    def _is_noise(self, state: State, chosen: WorkingSet) -> bool:
+        """Whether the gap is within the rounding of a quarter of the working set's errors."""
+        noise = state.noise(chosen.variables, state.coef - self._exact_at, state.rung)
+        return bool((noise > SIGMAS * chosen.survey.gap).mean() > 0.25)
 
     def _stalled(self, state: State, chosen: WorkingSet, now: Round) -> bool:
         """Whether the gap has long stood still, and a falling objective gives no hope either."""

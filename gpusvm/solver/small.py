@@ -1,8 +1,11 @@
-"""A short cut for a problem that is a single working set: one block, and nothing to choose.
+"""A short cut for problems that are a single working set: one block, and nothing to choose.
 
-With many classes there are thousands of these, and the bookkeeping of rounds would outlast
-their pair steps. Whatever this cannot finish and certify is handed on to the rounds.
+With many classes there are thousands of these, and the bookkeeping of rounds would outlast their
+pair steps. So several are solved in one call. Whatever that cannot finish and certify is left
+unsolved, for the rounds to go on with.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,108 +14,163 @@ from gpusvm.gram.rounding import alignment
 from gpusvm.gram.scores import sums_noise
 from gpusvm.host.jit import compiled, subroutine
 from gpusvm.host.lanes import count, load, load_like, multiply_add, store, widen
-from gpusvm.solver.block import Block, Slots
 from gpusvm.solver.certificate import PROMISED_TOLS
 from gpusvm.solver.pacing import AIM, DEEPEST_CUT, most_steps
-from gpusvm.solver.pair_steps import take_pair_steps
-from gpusvm.solver.problem import Problem, Round, Solution, Status
-from gpusvm.solver.progress import Progress
-from gpusvm.solver.survey import GAP_AND_UNIT, LEVELS, Terms, read_survey, scan, terms_of
+from gpusvm.solver.pair_steps import Run, take_pair_steps
+from gpusvm.solver.problem import HISTORY, Problems, Settings, Solutions, Status
+from gpusvm.solver.subproblem import padded_rows, scratch_for, slot_of
+from gpusvm.solver.survey import GAP_AND_UNIT, LEVELS, Terms, scan, terms_of
 
 #: Errors are recomputed between runs of pair steps, which track them only in the block's precision.
 MOST_RUNS = 4
 
 
-def solve_small(gram: Gram, problem: Problem, progress: Progress) -> Solution | np.ndarray:
-    """The solution; or else the coefficients that were reached."""
-    settings, coef = progress.settings, problem.start.copy()
-    block = Block(gram, problem, np.arange(coef.size), rung=0)
-    size, budget = len(block.kernel), int(min(most_steps(coef.size), settings.max_steps))
-    errors, found, history = np.empty(coef.size), np.zeros((4, 2)), np.empty((MOST_RUNS + 1, 3))
-    runs, squared_norm = _run(
-        block.kernel,
-        block.slots,
-        (terms_of(problem), problem.linear, block.variables),
-        (settings.tol, budget, settings.second_order),
-        (coef, errors, found, history),
-        (np.empty((4, size)), np.empty(4 * size, block.kernel.dtype)),
+#: Batches' blocks on the host, by the first problem's number.
+KeptBlocks = dict[int, np.ndarray]
+
+
+class _Batch(NamedTuple):
+    """Some consecutive problems, in the form that compiled loops take."""
+
+    #: The blocks' values end to end, and their sides. Variants share a block.
+    kernels: np.ndarray
+    sides: np.ndarray
+    #: For each problem: where it starts and ends, its `Problem.split`, and its most steps.
+    ends: np.ndarray
+    splits: np.ndarray
+    budgets: np.ndarray
+    #: Of all problems' variables.
+    terms: Terms
+    linear: np.ndarray
+
+
+class _Room(NamedTuple):
+    """Memory that serves one problem after another."""
+
+    everyone: np.ndarray
+    product: np.ndarray
+    found: np.ndarray
+    scratch: tuple[np.ndarray, np.ndarray]
+
+
+def solve_small(
+    gram: Gram,
+    problems: Problems,
+    numbers: slice,
+    settings: Settings,
+    out: Solutions,
+    kept: KeptBlocks | None,
+) -> None:
+    """Take the problems with these `numbers` as far as their blocks allow."""
+    each, variants, summary = problems.groups_each, problems.variants, out.summary[numbers]
+    edges = problems.edges[numbers.start * each : numbers.stop * each + 1]
+    ends = edges[::each].copy()
+    rows, slot_edges = padded_rows(problems.rows[ends[0] : ends[-1]], edges - ends[0])
+    sides = np.diff(slot_edges[::each])
+    if variants > 1:
+        rows, sides = rows[(np.arange(sides.size) % variants == 0).repeat(sides)], sides[::variants]
+    kept = {} if kept is None else kept
+    if numbers.start not in kept:
+        kept[numbers.start] = gram.backend.to_host(gram.blocks(rows, sides))
+    batch = _Batch(
+        kept[numbers.start],
+        sides,
+        ends,
+        (edges[1::each] - ends[:-1]) * (each - 1),
+        np.minimum(most_steps(np.diff(ends)), settings.max_steps).astype(np.int64),
+        terms_of(problems),
+        problems.linear,
     )
-    for steps, gap, objective in history[: runs + 1].tolist():
-        progress.steps = int(steps)
-        progress.record(Round(progress.steps, gap, objective), coef)
-
-    last = read_survey(problem, found)
-    allowed_noise = (PROMISED_TOLS - 1) * settings.tol * last.unit / 2
-    if not (gap <= settings.tol and _is_quiet(gram, problem, coef, allowed_noise)):
-        return coef
-    steps, status = progress.steps, Status.CONVERGED
-    return Solution(
-        coef, errors, last.levels, gap, objective, squared_norm, steps, status, progress.history
+    side = int(sides.max())
+    room = _Room(
+        np.arange(side), np.empty(side), np.zeros((4, 2)), scratch_for(side, gram.dtype(0))
     )
+    history, runs = np.empty((summary.size, MOST_RUNS + 1), HISTORY), np.empty(summary.size, int)
+    results = out.coef, out.errors, summary, history, runs
+    _solve_each(batch, settings.tol, settings.second_order, results, room)
+    out.history[numbers] = [
+        rounds[: last + 1] for rounds, last in zip(history, runs.tolist(), strict=True)
+    ]
+
+    allowed_noise = (PROMISED_TOLS - 1) * settings.tol * summary["unit"] / 2
+    quiet = _are_quiet(gram, problems.rows, out.coef, ends, allowed_noise)
+    summary["status"][quiet & (summary["gap"] <= settings.tol)] = Status.CONVERGED
 
 
-def _is_quiet(gram: Gram, problem: Problem, coef: np.ndarray, allowed: float) -> bool:
-    """Whether rounding leaves every error within `allowed` of the truth."""
-    noise, support = gram.worst_noise(coef), coef.nonzero()[0]
-    if gram.rungs > 1 and noise <= allowed < noise * alignment(support.size):
-        product = problem.rows[support], coef[np.newaxis, support], np.array([0, support.size])
-        noise = sums_noise(gram, np.unique(problem.rows), *product, allowed, 0).max()
+def _are_quiet(
+    gram: Gram, rows: np.ndarray, coef: np.ndarray, ends: np.ndarray, allowed: np.ndarray
+) -> np.ndarray:
+    """For each problem, whether rounding leaves its every error within `allowed` of the truth."""
+    noise = gram.worst_noise(coef, ends)
+    if gram.rungs > 1:
+        support = np.add.reduceat(coef[ends[0] : ends[-1]] != 0, ends[:-1] - ends[0], dtype=float)
+        for at in ((noise <= allowed) & (allowed < noise * alignment(support))).nonzero()[0]:
+            own, weights = rows[ends[at] : ends[at + 1]], coef[ends[at] : ends[at + 1]]
+            used = weights.nonzero()[0]
+            product = own[used], weights[np.newaxis, used], np.array([0, used.size])
+            noise[at] = sums_noise(gram, np.unique(own), *product, allowed[at], 0).max()
     return noise <= allowed
 
 
 @compiled
-def _run(
-    kernel: np.ndarray,
-    slots: Slots,
-    problem: tuple[Terms, np.ndarray, np.ndarray],
-    settings: tuple[float, int, bool],
-    results: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    scratch: tuple[np.ndarray, np.ndarray],
-) -> tuple[int, float]:
-    """Take runs of pair steps, noting a `Round` before each. Return their number, and βᵀKβ."""
-    (terms, linear, everyone), (tol, budget, second_order) = problem, settings
-    (coef, errors, found, history), (wide, narrow) = results, scratch
-    product, stepped, lower, upper = wide[0], wide[1], wide[2], wide[3]
-    size, steps = product.size, 0
-    for run in range(MOST_RUNS + 1):
-        _multiply(kernel, slots.real, coef, product)
-        squared_norm = objective = 0.0
-        for k in range(coef.size):
-            errors[k] = linear[k] + product[slots.real[k]]
-            squared_norm += coef[k] * product[slots.real[k]]
-            objective += coef[k] * linear[k]
-        scan(terms, coef, everyone, errors, errors, found)
-        gap, unit = found[GAP_AND_UNIT, 0], found[GAP_AND_UNIT, 1]
-        history[run, 0], history[run, 1], history[run, 2] = (
-            steps,
-            gap / unit,
-            objective + squared_norm / 2,
+def _solve_each(
+    batch: _Batch, tol: float, second_order: bool, results: tuple[np.ndarray, ...], room: _Room
+) -> None:
+    all_coef, all_errors, summary, history, runs = results
+    variants, offset, found = summary.size // batch.sides.size, 0, room.found
+    for number in range(summary.size):
+        span, side = (
+            slice(batch.ends[number], batch.ends[number + 1]),
+            batch.sides[number // variants],
         )
-        if not tol < gap / unit < np.inf or run == MOST_RUNS or steps >= budget:
-            break
+        kernel = batch.kernels[offset : offset + side * side].reshape(side, side)
+        offset += side * side if (number + 1) % variants == 0 else 0
+        lower, upper, _, unit, repeats_rows = batch.terms
+        terms = Terms(lower[span], upper[span], batch.splits[number], unit, repeats_rows)
+        coef, errors, linear = all_coef[span], all_errors[span], batch.linear[span]
+        everyone, result, steps = room.everyone[: coef.size], summary[number], 0
 
-        for slot in range(size):
-            k = slots.members[slot]
-            real = slots.real[k] == slot
-            stepped[slot], narrow[slot] = coef[k], errors[k] - found[LEVELS, slots.groups[slot]]
-            lower[slot] = terms.lower[k] if real else coef[k]
-            upper[slot] = terms.upper[k] if real else coef[k]
-        target = max(AIM * tol * unit, DEEPEST_CUT * gap)
-        limits = second_order, target, budget - steps
-        steps += take_pair_steps(
-            kernel, narrow[:size], stepped, lower, upper, slots.edges, None, *limits, narrow[size:]
-        )[0]
-        for k in range(coef.size):
-            coef[k] = stepped[slots.real[k]]
-    return run, squared_norm
+        for run in range(MOST_RUNS + 1):
+            first = terms.split if terms.split else coef.size
+            _evaluate(kernel, first, coef, linear, room.product, errors, result)
+            scan(terms, coef, everyone, errors, errors, found)
+            gap, unit = found[GAP_AND_UNIT, 0], found[GAP_AND_UNIT, 1]
+            levels = found[LEVELS, 0], found[LEVELS, 1 if terms.split else 0]
+            now, runs[number] = history[number, run], run
+            now.steps, now.gap, now.objective = steps, gap / unit, result.objective
+            if not tol < now.gap < np.inf or run == MOST_RUNS or steps >= batch.budgets[number]:
+                break
+            target = max(AIM * tol * unit, DEEPEST_CUT * gap)
+            limits = Run(target, batch.budgets[number] - steps, second_order)
+            steps += take_pair_steps(
+                kernel, terms, None, everyone, coef, errors, levels, limits, room.scratch
+            )[0]
+        result.steps, result.gap, result.unit = steps, now.gap, unit
+        result.levels[0], result.levels[1] = levels
 
 
 @subroutine
-def _multiply(kernel: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    for at in range(out.size):
-        out[at] = 0
-    for k in range(rows.size):
-        if weights[k]:
-            for at in range(0, out.size, count(load(kernel, 0))):
-                values = widen(load(kernel, rows[k] * out.size + at))
-                store(out, at, multiply_add(values, weights[k], load_like(out, at, values)))
+def _evaluate(
+    kernel: np.ndarray,
+    first: int,
+    coef: np.ndarray,
+    linear: np.ndarray,
+    product: np.ndarray,
+    errors: np.ndarray,
+    result: np.record,
+) -> None:
+    """Compute the errors, and the `result`'s objective and squared norm, in float64."""
+    side = len(kernel)
+    for slot in range(side):
+        product[slot] = 0
+    for k in range(coef.size):
+        if coef[k]:
+            for at in range(0, side, count(load(kernel, 0))):
+                values = widen(load(kernel, slot_of(k, first) * side + at))
+                store(product, at, multiply_add(values, coef[k], load_like(product, at, values)))
+    squared_norm = gain = 0.0
+    for k in range(coef.size):
+        errors[k] = linear[k] + product[slot_of(k, first)]
+        squared_norm += coef[k] * product[slot_of(k, first)]
+        gain += coef[k] * linear[k]
+    result.squared_norm, result.objective = squared_norm, gain + squared_norm / 2

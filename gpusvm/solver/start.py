@@ -1,10 +1,14 @@
-"""Feasible starting points: a given sum within bounds, or the nearest thing to an earlier β."""
+"""Feasible starting points: given sums within bounds, or the nearest thing to an earlier β."""
 
 import dataclasses
 
 import numpy as np
 
-from gpusvm.solver.problem import Problem
+from gpusvm.host.jit import compiled
+from gpusvm.solver.problem import Problems
+
+#: Rounding must not leave a place within this share of the amount from being full or empty.
+CRUMB = 1e-13
 
 
 def scatter(indices: np.ndarray) -> np.ndarray:
@@ -12,39 +16,49 @@ def scatter(indices: np.ndarray) -> np.ndarray:
     return (indices * 2654435769 & 0xFFFFFFFF) * 2.0**-32  # 2³² over the golden ratio
 
 
-def fill(amount: float, room: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
-    """Share `amount` out, giving each place in turn all its `room`, so that at most one is partial.
+def fill(
+    amounts: np.ndarray, room: np.ndarray, edges: np.ndarray, turns: np.ndarray | None = None
+) -> np.ndarray:
+    """Share out each group's amount, giving each place in turn all its `room`.
 
-    By default the turns are scattered over the places.
+    So at most one place in a group is partly full. By default the turns are scattered.
     """
-    if order is None:
-        order = scatter(np.arange(room.size)).argsort()
-    room = np.minimum(room[order], amount)
-    left = amount - np.concatenate([[0], room.cumsum()[:-1]])
-    crumb = (
-        1e-13 * amount
-    )  # The running sum's rounding must not leave a place nearly full or empty.
-    shares = np.empty(room.size)
-    shares[order] = np.where(left >= room - crumb, room, np.where(left > crumb, left, 0))
+    groups = np.arange(amounts.size).repeat(np.diff(edges))
+    if turns is None:
+        turns = scatter(np.arange(room.size) - edges[groups])
+    order = (4 * groups + np.arctan(turns)).argsort()  # Many times faster than `lexsort`.
+    shares = np.zeros(room.size)
+    _fill(amounts, room, edges, order, shares)
     return shares
 
 
-def restarted(problem: Problem, guess: np.ndarray, errors: np.ndarray | None = None) -> Problem:
-    """The problem, starting from a feasible point near `guess`. `errors` are the guess's own."""
-    coef = guess.clip(problem.lower, problem.upper)
-    for bound in (problem.lower, problem.upper):  # Scaling may have left it a rounding away.
-        coef = np.where(np.abs(coef - bound) <= 1e-12 * np.abs(coef), bound, coef)
-    for group in problem.groups:
-        excess = float(coef[group].sum() - problem.start[group].sum())
-        if abs(excess) <= 1e-14 * np.abs(coef[group]).sum():
-            continue
-        part, end = coef[group], (problem.lower if excess > 0 else problem.upper)[group]
-        room = np.abs(part - end)
+@compiled
+def _fill(
+    amounts: np.ndarray, room: np.ndarray, edges: np.ndarray, order: np.ndarray, shares: np.ndarray
+) -> None:
+    for group in range(amounts.size):
+        left, crumb = amounts[group], CRUMB * amounts[group]
+        for k in order[edges[group] : edges[group + 1]]:
+            if left > crumb:
+                shares[k] = room[k] if left >= room[k] - crumb else left
+                left -= shares[k]
+
+
+def restarted(problems: Problems, guess: np.ndarray, errors: np.ndarray | None = None) -> Problems:
+    """The problems, starting from a feasible point near `guess`. `errors` are the guess's own."""
+    coef, edges = guess.clip(problems.lower, problems.upper), problems.edges
+    rounding = 1e-12 * np.abs(coef)
+    for bound in (problems.lower, problems.upper):  # Scaling may have left it a rounding away.
+        np.copyto(coef, bound, where=np.abs(coef - bound) <= rounding)
+    excess = np.add.reduceat(coef, edges[:-1]) - np.add.reduceat(problems.start, edges[:-1])
+    excess[np.abs(excess) <= np.add.reduceat(rounding, edges[:-1]) / 100] = 0
+    if excess.any():
+        way = -np.sign(excess).repeat(np.diff(edges))
+        end = np.where(way > 0, problems.upper, problems.lower)
+        room = np.abs(coef - end)
         # First those that gain most by moving; without errors, those that move towards zero.
-        keenness = (
-            np.sign(part) + scatter(np.arange(part.size)) if errors is None else errors[group]
-        )
-        shares = fill(abs(excess), room, np.argsort(-np.sign(excess) * keenness, kind="stable"))
-        coef[group] = np.where(shares == room, end, part - np.sign(excess) * shares)
+        dislike = np.sign(coef) + scatter(problems.rows) if errors is None else errors
+        shares = fill(np.abs(excess), room, edges, np.nan_to_num(way * dislike))
+        coef = np.where(shares == room, end, coef + way * shares)
     known = None if errors is None else (guess, errors)
-    return dataclasses.replace(problem, start=coef, known=known)
+    return dataclasses.replace(problems, start=coef, known=known)

@@ -9,9 +9,10 @@ from gpusvm.backends.base import Array
 from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.rounding import noise
 from gpusvm.solver.block import Block
+from gpusvm.solver.bookkeeping import fill_excess, fill_penalties, merge_halves, set_coef
 from gpusvm.solver.problem import Problem
 from gpusvm.solver.start import scatter
-from gpusvm.solver.survey import Survey, survey
+from gpusvm.solver.survey import Survey, survey, terms_of
 
 #: Errors start out equal, and taking the first rows of sorted data makes a poor working set. So
 #: ties are broken by a fixed pseudo-random amount: this share of the tolerance.
@@ -44,13 +45,14 @@ class State:
         self._tie_break = TIE_BREAK * tolerance
         self._shelves: list[_Shelf] = []
         self._block: Block | None = None
-        self.everyone = np.arange(self.coef.size)
+        self.everyone, self._terms = np.arange(self.coef.size), terms_of(problem)
+        self._ties = self._tie_break * scatter(self.everyone)
 
     def compute_errors(self, known: tuple[np.ndarray, np.ndarray] | None = None) -> None:
         """Compute every error at the current rung, from `known` ones or else from nothing."""
         coef, errors = known or (np.zeros(self.coef.size), self.problem.linear)
         self.errors = errors + self.slopes()
-        self.free_count = self._count_free(self.everyone)
+        self.free_count = int(np.count_nonzero(self.free(slice(None))))
         if (self.coef != coef).any():
             self.errors += self.product(self.everyone, self.coef - coef, self.rung)
         #: Errors that were carried over from another β keep that one's noise.
@@ -83,53 +85,55 @@ class State:
 
     def excess(self, variables: np.ndarray, errors: np.ndarray, levels: list[float]) -> np.ndarray:
         """How far the variables' errors lie on the wrong side of their group's level."""
-        problem, coef = self.problem, self.coef[variables]
-        above = errors - np.where(variables < problem.edges[1], levels[0], levels[-1])
-        return np.maximum(
-            np.where(coef < problem.upper[variables], -above, -np.inf),
-            np.where(coef > problem.lower[variables], above, -np.inf),
-        )
+        out = np.empty(variables.size)
+        fill_excess(self._terms, self.coef, variables, errors, (levels[0], levels[-1]), out)
+        return out
 
     def block(self, variables: np.ndarray) -> Block:
         """The kernel block of `variables`: the last one again, or a new one in its memory."""
         last, self._block = self._block, None
         if last and last.rung == self.rung and np.array_equal(last.variables, variables):
-            self._block = last
+            self._block, last.variables = last, variables
         else:
             self._block = Block(self.gram, self.problem, variables, self.rung, last and last.room)
         return self._block
 
-    def free(self, variables: np.ndarray) -> np.ndarray:
+    @property
+    def holds_block(self) -> bool:
+        """Whether the last block is that of all active variables."""
+        block = self._block
+        return block is not None and block.variables is self.active and block.rung == self.rung
+
+    def free(self, variables: np.ndarray | slice) -> np.ndarray:
         """Which of `variables` lie strictly within their bounds."""
         coef = self.coef[variables]
         return (self.problem.lower[variables] < coef) & (coef < self.problem.upper[variables])
 
-    def _count_free(self, variables: np.ndarray) -> int:
-        return int(np.count_nonzero(self.free(variables)))
-
     def update(self, variables: np.ndarray, coef: np.ndarray) -> None:
         """Give active `variables` new coefficients, and update every active error in one batch."""
         before, to_device = self.coef[variables], self.backend.to_device
-        self.free_count -= self._count_free(variables)
-        self.coef[variables] = coef
-        self.free_count += self._count_free(variables)
-        self.active_errors += self._times(self._active_rows, variables, coef - before, self.rung)
-        positions = to_device(self.active.searchsorted(variables))
+        self.free_count += set_coef(self._terms, self.coef, variables, coef)
+        positions, amounts = self.active.searchsorted(variables), coef - before
+        if self._block and self.holds_block and self.gram.times_cost > self.backend.read_cost:
+            self._block.add_product(positions, amounts, self.active_errors)
+        else:
+            self.active_errors += self._times(self._active_rows, variables, amounts, self.rung)
+        positions = to_device(positions)
         self.penalties[:, positions] = to_device(self._penalties(variables))
         if self.problem.separable is not None:
             slopes = self.problem.separable.take(variables).derivatives
             self.active_errors[positions] += to_device(slopes(coef)[0] - slopes(before)[0])
 
-    def shrink(self, found: Survey, least_share: float) -> bool:
-        """Shelve the variables that violate no other, if they are `least_share` of the active."""
+    def shrink(self, found: Survey, most_left: float) -> bool:
+        """Shelve the variables that violate no other, if that leaves fewer than `most_left`."""
         xp, settled = self.backend.xp, []
         for (start, stop), *ends in zip(self.spans, found.lowest, found.highest, strict=True):
             errors, penalties = self.active_errors[start:stop], self.penalties[:, start:stop]
             # Ordered and widened so that no free variable is shelved, even with no gap left.
             low, high = min(ends) - self._tie_break, max(ends) + self._tie_break
             settled.append((errors + penalties[0] > high) & (errors - penalties[1] < low))
-        mask = self.backend.to_host(xp.concatenate(settled))
-        if not least_share * mask.size < np.count_nonzero(mask) < mask.size:
+        mask = self.backend.to_host(xp.concatenate(settled) if len(settled) > 1 else settled[0])
+        if not 0 < mask.size - np.count_nonzero(mask) < most_left:
             return False
         self.errors[self.active] = self.backend.to_host(self.active_errors)
         self._shelves.append(_Shelf(self.active[mask], self.coef.copy()))
@@ -164,16 +168,21 @@ class State:
         self.spans = list(itertools.pairwise(edges))
 
     def _penalties(self, variables: np.ndarray) -> np.ndarray:
-        coef, problem = self.coef[variables], self.problem
-        can = np.array([coef < problem.upper[variables], coef > problem.lower[variables]])
-        return np.where(can, self._tie_break * (scatter(variables)), np.inf)
+        out = np.empty((2, variables.size))
+        fill_penalties(self._terms, self.coef, variables, self._ties, out)
+        return out
 
     def _rows(self, variables: np.ndarray) -> _Rows:
-        rows = self.problem.rows[variables]
         if not self.problem.repeats_rows:
-            return _Rows(self.gram.select(rows), None)
-        rows, spread = np.unique(rows, return_inverse=True)
+            return _Rows(self.gram.select(self.problem.rows[variables]), None)
+        rows, spread = self._distinct_rows(variables)
         return _Rows(self.gram.select(rows), self.backend.to_device(spread))
+
+    def _distinct_rows(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of `variables`, which are in order, and where each one's is among them."""
+        firsts, which = np.empty_like(variables), np.empty_like(variables)
+        found = merge_halves(variables, self.coef.size // 2, firsts, which)
+        return self.problem.rows[firsts[:found]], which
 
     def _times(self, rows: _Rows, moved: np.ndarray, amounts: np.ndarray, rung: int) -> Array:
         product = self.gram.times(rows.selection, *self._by_row(moved, amounts), rung)
@@ -181,9 +190,9 @@ class State:
 
     def _by_row(self, variables: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The variables' rows, each once, with their amounts; a row's amounts may cancel."""
-        rows = self.problem.rows[variables]
         if not self.problem.repeats_rows:
-            return rows, amounts
-        rows, which = np.unique(rows, return_inverse=True)
+            return self.problem.rows[variables], amounts
+        rows, which = self._distinct_rows(variables)
         sums = np.bincount(which, amounts, rows.size).astype(float, copy=False)
-        return rows[sums != 0], sums[sums != 0]
+        left = sums != 0
+        return rows[left], sums[left]

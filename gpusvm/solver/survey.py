@@ -36,12 +36,7 @@ class Terms(NamedTuple):
 
 def terms_of(problem: Problem) -> Terms:
     unit = float(problem.unit or 0)
-    return Terms(problem.lower, problem.upper, problem.split or 0, unit, problem.repeats_rows)
-
-
-def read_survey(problem: Problem, found: np.ndarray) -> Survey:
-    groups, (lowest, highest, levels, (gap, unit)) = 2 if problem.split else 1, found.tolist()
-    return Survey(lowest[:groups], highest[:groups], levels[:groups], gap, unit)
+    return Terms(problem.lower, problem.upper, problem.split, unit, problem.repeats_rows)
 
 
 def survey(
@@ -55,7 +50,8 @@ def survey(
     found = np.zeros((4, 2))
     rising, falling = (errors, errors) if margins is None else (errors - margins, errors + margins)
     scan(terms_of(problem), coef, variables, rising, falling, found)
-    return read_survey(problem, found)
+    groups, (lowest, highest, levels, (gap, unit)) = problem.edges.size - 1, found.tolist()
+    return Survey(lowest[:groups], highest[:groups], levels[:groups], gap, unit)
 
 
 @compiled

@@ -55,12 +55,14 @@ def choose(state: State, previous: WorkingSet | None, shape: Shape, turn: int) -
             positions.append(first + stride * backend.smallest(ranking[first:stop:stride], wanted))
         if stride > 1 and stop > start:
             positions.append(start + ranking[start:stop].argmin().reshape(1))
-    chosen = xp.concatenate(positions)
+    chosen = xp.sort(xp.concatenate(positions))
     positions, errors = backend.to_host(xp.stack([chosen, errors[chosen]]))
 
-    variables, first = np.unique(state.active[positions.astype(np.int64)], return_index=True)
-    ages, errors = np.zeros(variables.size, np.int64), errors[first]
-    ages[first < kept.size] = kept_ages + 1
+    distinct = np.ones(positions.size, bool)
+    distinct[1:] = positions[1:] != positions[:-1]
+    variables, errors = state.active[positions[distinct].astype(np.int64)], errors[distinct]
+    ages = np.zeros(variables.size, np.int64)
+    ages[variables.searchsorted(kept)] = kept_ages + 1
     return WorkingSet(variables, errors, ages, survey(state.problem, state.coef, variables, errors))
 
 

@@ -5,11 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from gpusvm import SVC, NuSVC
-from gpusvm.estimators.probability import couple, fit_sigmoid
+from gpusvm.estimators import calibration
+from gpusvm.estimators.formulations import Pairs
+from gpusvm.estimators.probability import couple, fit_sigmoids
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 
@@ -38,6 +41,44 @@ def test_the_folds_are_held_out(device):
     model = SVC(C=100, gamma=30, probability=True, random_state=0, device=device).fit(X, y)
     assert model.score(X, y) == 1
     assert np.abs(model.predict_proba(normal(200, 3, seed=2)) - 0.5).mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(C=5),
+        SVC(C=np.inf, gamma=3),
+        NuSVC(nu=0.4),
+        SVC(loss="logistic"),
+        SVC(loss="exponential"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("rounds", [False, True])
+def test_held_out_scores_are_those_of_fits_without_the_fold(model, classes, rounds, request):
+    if rounds:
+        request.getfixturevalue("small_rounds")
+    rows, calls, original = normal(480, 3), [], calibration.held_out_scores
+    y, weights = labels(rows, classes), 1 + np.arange(480) % 2
+    model = clone(model).set_params(gamma=model.gamma if model.gamma == 3 else 0.5, tol=1e-6)
+    request.getfixturevalue("monkeypatch").setattr(
+        calibration, "held_out_scores", lambda *a: calls.append((a, original(*a))) or calls[0][1]
+    )
+    clone(model).set_params(probability=True).fit(rows, y, weights)
+    (_, job, _, _, folds, _), found = calls[0]
+    expected = np.empty((480, job.functions.size))
+    for held in folds == np.arange(calibration.FOLDS)[:, np.newaxis]:
+        model.set_params(decision_function_shape="ovo").fit(rows, y, weights * ~held)
+        expected[held] = model.decision_function(rows[held]).reshape(held.sum(), -1)
+    assert_allclose(found, expected[job.pairs().rows, job.functions.repeat(job.sizes)], atol=1e-3)
+
+
+@pytest.mark.parametrize("model", [SVC(), NuSVC(nu=0.01), SVC(loss="exponential")], ids=repr)
+def test_classes_of_one_row_are_calibrated(model):
+    y = np.append(np.arange(6), np.full(14, 6))
+    found = clone(model).set_params(probability=True).fit(X[:20], y).predict_proba(X)
+    assert_allclose(found.sum(axis=1), 1)
 
 
 @pytest.mark.parametrize("count", [100, 300])
@@ -73,11 +114,14 @@ def test_probabilities_must_be_asked_for_before_the_fit():
 
 
 def test_the_sigmoid_is_the_likeliest():
-    values, signs = 1e6 * X[:, 0], 2.0 * labels(X) - 1
+    order = (-labels(X)).argsort()
+    values, signs = 1e6 * X[order, 0], 2.0 * labels(X)[order] - 1
+    pairs = Pairs(order, np.tile(signs, 2), np.ones(240), 60 * np.arange(5))
     wanted = np.where(signs > 0, 61 / 62, 1 / 62)
-    A, B = fit_sigmoid(values, signs, np.ones(120))
+    (flat, A), (even, B) = fit_sigmoids(np.append(0 * values, values), pairs)
+    assert flat == even == 0
     residuals = expit(-A * values - B) - wanted
-    assert_allclose([residuals.sum(), residuals @ X[:, 0]], 0, atol=1e-4)
+    assert_allclose([residuals.sum(), residuals @ X[order, 0]], 0, atol=1e-4)
 
 
 def test_coupling_recovers_consistent_probabilities():

@@ -106,13 +106,15 @@ def test_the_rounding_estimate_covers_every_row(kernel, layout, offset, backend)
 def test_cheap_values_are_not_stored_unless_that_is_asked_for():
     source = computed(choose_backend("cpu", 0), normal(5000, 2))
     bands = [np.arange(5000)]
-    assert plan.hold(source, bands, [5000], "auto", None) is source
-    assert isinstance(plan.hold(source, [ALL], [130], "full", None), FullGram)
+    assert plan.hold(source, bands, np.array([5000]), "auto", None) is source
+    assert isinstance(plan.hold(source, [ALL], np.array([130]), "full", None), FullGram)
 
 
 def test_dear_values_are_stored_as_the_budget_allows():
     source, bands = computed(choose_backend("cpu", 0), normal(4000, 500)), [np.arange(4000)]
-    assert isinstance(plan.hold(source, [ALL], [130], "auto", None), FullGram)
-    assert 0 < plan.hold(source, bands, [4000], "auto", 30).capacity * 4000 * 4 <= 30 * 2**20
-    assert plan.hold(source, bands, [4000], "auto", 0.01) is source
-    assert plan.hold(source, bands, [4000], "blocked", None) is source
+    assert isinstance(plan.hold(source, [ALL], np.array([130]), "auto", None), FullGram)
+    assert (
+        0 < plan.hold(source, bands, np.array([4000]), "auto", 30).capacity * 4000 * 4 <= 30 * 2**20
+    )
+    assert plan.hold(source, bands, np.array([4000]), "auto", 0.01) is source
+    assert plan.hold(source, bands, np.array([4000]), "blocked", None) is source

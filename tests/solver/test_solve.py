@@ -1,6 +1,8 @@
 """The solver on problems that are stated by hand, against a general optimiser."""
 
 import dataclasses
+import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -9,8 +11,9 @@ from scipy.optimize import Bounds, LinearConstraint, minimize
 
 from gpusvm.backends.select import choose_backend
 from gpusvm.gram.given import PrecomputedGram
-from gpusvm.solver import Problem, Settings, Status, solve
+from gpusvm.solver import Problems, Round, Settings, Status, solve
 from gpusvm.solver.start import fill, restarted
+from gpusvm.solver.subproblem import PADDING
 from tests import oracle
 from tests.estimators.examples import normal, signal
 
@@ -20,10 +23,24 @@ ROWS, ZEROS, ONES = np.arange(40), np.zeros(40), np.ones(40)
 ORDER, SIGNS = (-signal(X)).argsort(), np.repeat([1.0, -1.0], 20)
 BOX = np.minimum(SIGNS, 0), np.maximum(SIGNS, 0)
 
+
+def problem(rows, linear, lower, upper, start, split=None, **named):
+    edges = np.array([0, rows.size] if split is None else [0, split, rows.size])
+    return Problems(rows, linear, lower, upper, start, edges, groups_each=edges.size - 1, **named)
+
+
+def joined(problems):
+    parts = zip(*((p.rows, p.linear, p.lower, p.upper, p.start) for p in problems), strict=True)
+    edges = np.cumsum([0, *np.concatenate([np.diff(each.edges) for each in problems])])
+    names = "rows", "linear", "lower", "upper", "start"
+    arrays = dict(zip(names, map(np.concatenate, parts), strict=True))
+    return dataclasses.replace(problems[0], edges=edges, **arrays)
+
+
 PROBLEMS = {
-    "classification": Problem(ORDER, -SIGNS, *BOX, ZEROS),
-    "some rows": Problem(ORDER[::3], -SIGNS[::3], *(9 * end[::3] for end in BOX), ZEROS[::3]),
-    "regression": Problem(
+    "classification": problem(ORDER, -SIGNS, *BOX, ZEROS),
+    "some rows": problem(ORDER[::3], -SIGNS[::3], *(9 * end[::3] for end in BOX), ZEROS[::3]),
+    "regression": problem(
         np.tile(ROWS, 2),
         linear=np.concatenate([0.1 - signal(X), -0.1 - signal(X)]),
         lower=np.concatenate([ZEROS, -ONES]),
@@ -31,8 +48,12 @@ PROBLEMS = {
         start=np.zeros(80),
         repeats_rows=True,
     ),
-    "nu": Problem(ORDER, ZEROS, *BOX, 0.5 * SIGNS, split=20, unit=None),
-    "one class": Problem(ROWS, ZEROS, ZEROS, ONES, 0.3 * ONES),
+    "nu": problem(ORDER, ZEROS, *BOX, 0.5 * SIGNS, split=20, unit=None),
+    "other nu": problem(
+        ORDER[3:-3], ZEROS[6:], *(end[3:-3] for end in BOX), 0.7 * SIGNS[3:-3], split=17, unit=None
+    ),
+    "one class": problem(ROWS, ZEROS, ZEROS, ONES, 0.3 * ONES),
+    "some fixed at zero": problem(ORDER, -SIGNS, *(end * (ROWS % 3 > 0) for end in BOX), ZEROS),
 }
 
 
@@ -43,8 +64,12 @@ def gram(device):
         return PrecomputedGram(backend, K)
 
 
+def groups(problem):
+    return [slice(*ends) for ends in itertools.pairwise(problem.edges)]
+
+
 def group_sums(problem, coef):
-    return [coef[group].sum() for group in problem.groups]
+    return [coef[group].sum() for group in groups(problem)]
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -52,7 +77,7 @@ def group_sums(problem, coef):
 def test_the_minimum_is_that_of_a_general_optimiser(name, second_order, gram):
     problem = PROBLEMS[name]
     Q, sums = K[np.ix_(problem.rows, problem.rows)], group_sums(problem, problem.start)
-    members = [np.eye(len(Q))[group].sum(axis=0) for group in problem.groups]
+    members = [np.eye(len(Q))[group].sum(axis=0) for group in groups(problem)]
     best = minimize(
         lambda coef: (coef @ Q @ coef / 2 + problem.linear @ coef, Q @ coef + problem.linear),
         problem.start,
@@ -62,24 +87,49 @@ def test_the_minimum_is_that_of_a_general_optimiser(name, second_order, gram):
         constraints=LinearConstraint(members, sums, sums),
         options={"ftol": 1e-13, "maxiter": 1000},
     )
-    (found,) = solve(gram, [problem], Settings(tol=1e-8, second_order=second_order))
-    assert found.status is Status.CONVERGED
-    assert found.objective == pytest.approx(best.fun, rel=1e-8)
+    found = solve(gram, problem, Settings(tol=1e-8, second_order=second_order))
+    (summary,) = found.summary
+    assert summary["status"] == Status.CONVERGED
+    assert summary["objective"] == pytest.approx(best.fun, rel=1e-8)
     assert_array_equal(found.coef, found.coef.clip(problem.lower, problem.upper))
     assert_allclose(group_sums(problem, found.coef), sums, atol=1e-12)
     assert_allclose(found.errors, Q @ found.coef + problem.linear, atol=1e-10)
     assert_allclose(found.errors, Q @ best.x + problem.linear, atol=1e-4)
     free = (problem.lower < found.coef) & (found.coef < problem.upper)
-    for group, level in zip(problem.groups, found.levels, strict=True):
+    for group, level in zip(groups(problem), summary["levels"], strict=False):
         assert_allclose(found.errors[group][free[group]], level, atol=1e-7)
 
 
-def test_a_list_gives_the_bits_of_each_problem_alone(gram):
-    problems, seen = list(PROBLEMS.values()), {}
+@pytest.mark.parametrize(
+    "names", [("classification", "some rows", "one class"), ("nu", "other nu")]
+)
+@pytest.mark.parametrize("largest_small", [0, 35, 40])
+@pytest.mark.parametrize("batch", [1, 2000, 10**6])
+def test_a_list_gives_the_bits_of_each_problem_alone(
+    names, largest_small, batch, gram, monkeypatch
+):
+    solver = sys.modules[solve.__module__]
+    monkeypatch.setattr(solver, "largest_single_block", lambda _: largest_small)
+    monkeypatch.setattr(solver, "batch_values", lambda _: batch)
+    each, seen = [PROBLEMS[name] for name in names * 2], {}
+    problems = joined(each)
     together = solve(gram, problems, Settings(), lambda at, latest, _: seen.update({at: latest}))
-    for at, (problem, found) in enumerate(zip(problems, together, strict=True)):
-        assert_array_equal(found.coef, solve(gram, [problem], Settings())[0].coef)
-        assert seen[at] == found.history[-1]
+    for at, one in enumerate(each):
+        alone = solve(gram, one, Settings())
+        assert_array_equal(together.coef[problems.span(at)], alone.coef)
+        assert together.summary[at] == alone.summary[0]
+        assert seen[at] == Round(*together.history[at][-1].tolist())
+
+
+def test_variants_and_later_calls_share_their_blocks(gram, monkeypatch):
+    names = ["classification", "some fixed at zero", "some rows", "some rows"]
+    problems, kept = joined([PROBLEMS[name] for name in names]), {}
+    plain = solve(gram, problems, Settings())
+    problems = dataclasses.replace(problems, variants=2)
+    assert_array_equal(solve(gram, problems, Settings(), kept=kept).coef, plain.coef)
+    assert sum(map(len, kept.values())) == sum((n + -n % PADDING) ** 2 for n in (40, 14))
+    monkeypatch.setattr(gram, "block", None)
+    assert_array_equal(solve(gram, problems, Settings(), kept=kept).coef, plain.coef)
 
 
 def test_one_pair_step_worked_on_paper(device):
@@ -89,13 +139,13 @@ def test_one_pair_step_worked_on_paper(device):
         gram = PrecomputedGram(backend, np.array([[1.0, 3], [3, 9]]))
     for C, moved in [(1, 0.5), (0.2, 0.2)]:
         box = np.minimum(C * signs, 0), np.maximum(C * signs, 0)
-        (found,) = solve(gram, [Problem(np.arange(2), -signs, *box, np.zeros(2))], Settings())
-        assert (found.steps, found.coef.tolist()) == (1, [-moved, moved])
+        found = solve(gram, problem(np.arange(2), -signs, *box, np.zeros(2)), Settings())
+        assert (found.summary["steps"][0], found.coef.tolist()) == (1, [-moved, moved])
 
 
 def test_a_problem_that_cannot_move_is_solved(gram):
-    (found,) = solve(gram, [dataclasses.replace(PROBLEMS["one class"], start=ONES)], Settings())
-    assert (found.status, found.steps, found.gap) == (Status.CONVERGED, 0, 0)
+    found = solve(gram, dataclasses.replace(PROBLEMS["one class"], start=ONES), Settings())
+    assert found.summary[["status", "steps", "gap"]].item() == (Status.CONVERGED, 0, 0)
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -109,6 +159,6 @@ def test_any_guess_is_made_feasible(name, size):
 
 @pytest.mark.parametrize("amount", [1e-9, 0.3, 1.25, 4])
 def test_filling_leaves_at_most_one_place_partly_full(amount):
-    shares = fill(amount, np.full(40, 0.1))
+    shares = fill(np.array([1, amount]), np.full(60, 0.1), np.array([0, 20, 60]))[20:]
     assert shares.sum() == pytest.approx(amount, rel=1e-12)
     assert np.count_nonzero((shares != 0) & (shares != 0.1)) <= 1

@@ -1,5 +1,7 @@
 """The CPU backend: NumPy arrays, and Numba loops on a pool of threads."""
 
+from typing import Any
+
 import numpy as np
 
 from gpusvm.backends.base import Array, Backend, Points
@@ -7,6 +9,7 @@ from gpusvm.backends.cpu import sums, tiles
 from gpusvm.formula import Program
 from gpusvm.host import resources
 from gpusvm.host.jit import read_only
+from gpusvm.host.lanes import CACHE_LINE
 from gpusvm.host.pool import pieces, spread
 
 #: Nanoseconds on one core for a float32 value: its map and sum, and each term of its measure.
@@ -15,7 +18,7 @@ MAP_COST, DENSE_TERM_COST, SPARSE_TERM_COST = 0.45, 0.022, 0.05
 #: Nanoseconds for a multiply-add whose operand comes from main memory.
 STREAM_COST = 0.3
 #: Each task packs every strip for itself, which costs as much as about 20 rows.
-FEWEST_TASK_ROWS = 8 * tiles.TILE_ROWS
+FEWEST_TASK_ROWS = 4 * tiles.TILE_ROWS
 
 
 class CpuBackend(Backend):
@@ -24,6 +27,10 @@ class CpuBackend(Backend):
     round_cost = 250_000
     read_cost = STREAM_COST
     copy_cost = 0.0
+
+    def empty(self, size: int, dtype: Any) -> Array:
+        room = np.empty(size + CACHE_LINE, dtype)
+        return room[-room.ctypes.data % CACHE_LINE // room.itemsize :][:size]
 
     def to_device(self, array: Array, dtype: Array = None) -> Array:
         return np.ascontiguousarray(array, dtype)
@@ -55,10 +62,13 @@ class CpuBackend(Backend):
         matrix = read_only(matrix)
         out = np.empty((rows.size, columns.size), matrix.dtype) if out is None else out
         spread(
-            lambda part: sums.pick(matrix, rows[part], columns, out[part]),
+            lambda part: sums.pick(matrix, rows[part], columns, out[part].reshape(-1)),
             pieces(rows.size, out.size),
         )
         return out
+
+    def pick_blocks(self, matrix: Array, rows: Array, sides: np.ndarray, out: Array) -> None:
+        sums.pick_blocks(read_only(matrix), rows, sides, out)
 
     def smallest(self, values: Array, count: int) -> Array:
         return values.argpartition(count)[:count]
@@ -100,6 +110,12 @@ class CpuBackend(Backend):
                 lambda part: fill(rows[part], columns, part.start * width, (width, 0), left, right),
                 self._tasks(left, rows.size, width),
             )
+
+    def blocks(
+        self, program: Program, points: Points, rows: Array, sides: np.ndarray, out: Array
+    ) -> None:
+        edges = np.concatenate([[0], sides.cumsum()])
+        tiles.sweep(program, points, rows, points, rows, edges, block=out, strides=tiles.DIAGONAL)
 
     def times(
         self,

@@ -13,18 +13,22 @@ from gpusvm.formula import Op
 from gpusvm.host.jit import subroutine
 from gpusvm.host.lanes import absolute, count, load, load_line, multiply_add, peek, repeated, store
 
+#: Features that are packed together, so that their part of the panel stays in the cache.
+PACKED_FEATURES = 128
+
 
 @subroutine
 def pack_dense(points: Points, columns: np.ndarray, panel: np.ndarray) -> None:
     """Lay the panel out as [vector][feature][lane], so that each vector's features are a run."""
     lanes, width, values = count(load(panel, 0)), points.width, points.values
     for first in range(0, columns.size, lanes):
-        filled = min(lanes, columns.size - first)
-        for feature in range(width):
-            at = first * width + feature * lanes
-            store(panel, at, repeated(0, load(panel, 0)))
-            for lane in range(filled):
-                store(panel, at + lane, peek(values, peek(columns, first + lane) * width + feature))
+        for start in range(0, width, PACKED_FEATURES):
+            stop = min(start + PACKED_FEATURES, width)
+            for lane in range(lanes):  # Lanes past the strip's end repeat its last column.
+                source = peek(columns, min(first + lane, columns.size - 1)) * width
+                for feature in range(start, stop):
+                    at = first * width + feature * lanes + lane
+                    store(panel, at, peek(values, source + feature))
 
 
 @subroutine
@@ -73,11 +77,11 @@ def _six_rows_at_a_time(
     """Six rows against one vector of columns: each load of the panel serves six terms."""
     zeros, line = repeated(0, load(panel, 0)), count(load_line(panel, 0))
     values, width, last = points.values, points.width, rows.size - 1
-    for first in range(0, columns, count(zeros)):
-        for row in range(0, rows.size, 6):
-            at_a, at_b = rows[row] * width, rows[min(row + 1, last)] * width
-            at_c, at_d = rows[min(row + 2, last)] * width, rows[min(row + 3, last)] * width
-            at_e, at_f = rows[min(row + 4, last)] * width, rows[min(row + 5, last)] * width
+    for row in range(0, rows.size, 6):
+        at_a, at_b = peek(rows, row) * width, peek(rows, min(row + 1, last)) * width
+        at_c, at_d = peek(rows, min(row + 2, last)) * width, peek(rows, min(row + 3, last)) * width
+        at_e, at_f = peek(rows, min(row + 4, last)) * width, peek(rows, min(row + 5, last)) * width
+        for first in range(0, columns, count(zeros)):
             a = b = c = d = e = f = zeros
             for feature in range(width):
                 z = load(panel, first * width + feature * count(zeros))

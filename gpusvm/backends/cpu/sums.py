@@ -97,6 +97,14 @@ def pick(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndar
 
 
 @compiled
+def pick_blocks(matrix: np.ndarray, rows: np.ndarray, sides: np.ndarray, out: np.ndarray) -> None:
+    first = at = 0
+    for side in sides:
+        pick(matrix, rows[first : first + side], rows[first : first + side], out[at:])
+        first, at = first + side, at + side * side
+
+
+@compiled
 def combine(points: Points, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Add `points[rows].T @ weights` to `out`, in two rows: the sums, and what rounding took.
 

@@ -3,28 +3,26 @@
 import numpy as np
 
 from gpusvm.backends.base import Points
-from gpusvm.backends.cpu import maps, measures
+from gpusvm.backends.cpu import maps, measures, weighing
 from gpusvm.formula import Op, Program
 from gpusvm.host.jit import compiled, subroutine
 from gpusvm.host.lanes import (
     LINE_BYTES,
     SQUARE,
     count,
-    load,
-    load_like,
+    first_aligned,
     load_line,
-    multiply_add,
     peek,
     prefetch,
-    repeated,
     store,
-    total,
     transpose,
-    widen,
 )
 
-#: 6 KB a step, so that a kernel's steps and a narrow panel fit in 32 KB. A multiple of 6 and 8.
-TILE_ROWS = 24
+#: 12 KB a step, which the first-level cache has room for. A multiple of 6, and of a cache line.
+TILE_ROWS = 48
+
+#: As `strides`, asks for each segment of the columns against itself: square blocks, end to end.
+DIAGONAL = (-1, -1)
 
 _NO_WEIGHTS, _NO_SUMS = np.empty((0, 0)), np.empty((0, 0, 0))
 
@@ -53,7 +51,7 @@ def sweep(
         lines = min(lines, line * int(entries.max(initial=0))) + 1
         features = right.width + lines + 1
     # Made here, where zeros cost nothing until they are touched.
-    slots, strip_weights = np.zeros(features, np.int32), np.empty(len(weights) * line)
+    slots, strip_weights = np.zeros(features, np.int32), weighing.room_for(len(weights), line)
     room = np.empty((lines + program.size * (TILE_ROWS + 1) + 1) * line, dtype)
     block = room[:0] if block is None else block
     _sweep(
@@ -91,21 +89,27 @@ def _sweep(
 ) -> None:
     # The room holds a tile and a line of column terms for each step, and then the panel.
     line, sparse = count(load_line(room, 0)), left.starts.size > 0
-    tiles = room[(-np.int64(room.ctypes.data) & 63) // room.itemsize :]  # On a cache line's start.
+    tiles = room[first_aligned(room) :]
     area = TILE_ROWS * line
     column_terms = tiles[program.size * area :]
     panel, result = column_terms[program.size * line :], (program.size - 1) * area
 
+    diagonal, done = strides == DIAGONAL, 0
     for segment in range(edges.size - 1):
+        origin = edges[segment] if diagonal else 0
+        if diagonal:
+            block, rows = block[done:], columns[origin : edges[segment + 1]]
+            strides, done = (rows.size, rows.size), rows.size * rows.size
         for first in range(edges[segment], edges[segment + 1], line):
             strip = columns[first : min(first + line, edges[segment + 1])]
             if sparse:
                 measures.pack_sparse(right, strip, panel, slots)
             else:
                 measures.pack_dense(right, strip, panel)
-            _pack_numbers(program, right, strip, column_terms, weights, first, strip_weights)
+            _pack_terms(program, right, strip, column_terms)
+            weighing.pack_weights(weights, first, strip.size, line, strip_weights)
 
-            highest = first if strides[0] and strides[1] else 0
+            highest = first - origin if strides[0] and strides[1] else 0
             for top in range(highest, rows.size, TILE_ROWS):
                 tile = rows[top : top + TILE_ROWS]
                 for position in range(program.size):
@@ -126,26 +130,22 @@ def _sweep(
                         measures.distance_sparse(step.op, left, tile, panel, slots, tiles, out)
                 values, shape = tiles[result:], (tile.size, strip.size)
                 if strides[0]:
-                    _copy(values, shape, block, top * strides[0] + first, strides[0])
+                    _copy(values, shape, block, top * strides[0] + first - origin, strides[0])
                 if strides[1]:
-                    _copy_transposed(values, shape, block, first * strides[1] + top, strides[1])
+                    _copy_transposed(
+                        values, shape, block, (first - origin) * strides[1] + top, strides[1]
+                    )
                 if weights.shape[0]:
-                    _add(tiles, result, tile.size, strip.size, strip_weights, sums, top, segment)
+                    weighing.add_sums(values, shape, strip_weights, sums[top:], segment)
             if sparse:
                 measures.clear_slots(right, strip, slots)
 
 
 @subroutine
-def _pack_numbers(
-    program: Program,
-    points: Points,
-    strip: np.ndarray,
-    column_terms: np.ndarray,
-    weights: np.ndarray,
-    first: int,
-    strip_weights: np.ndarray,
+def _pack_terms(
+    program: Program, points: Points, strip: np.ndarray, column_terms: np.ndarray
 ) -> None:
-    """Gather the strip's norms, factors and weights into whole lines."""
+    """Gather the strip's norms and factors into whole lines."""
     line = count(load_line(column_terms, 0))
     for lane in range(line):
         column = peek(strip, min(lane, strip.size - 1))
@@ -155,9 +155,6 @@ def _pack_numbers(
                 store(column_terms, at, peek(points.norms, column))
             elif step.op == Op.FACTOR:
                 store(column_terms, at, points.factors[step.number, column])
-        for which in range(weights.shape[0]):
-            weight = weights[which, first + lane] if lane < strip.size else 0.0
-            store(strip_weights, which * line + lane, weight)
 
 
 @subroutine
@@ -178,6 +175,8 @@ def _copy_transposed(
 ) -> None:
     line, (rows, columns) = count(load_line(tile, 0)), shape
     for left in range(0, columns, SQUARE):
+        for column in range(left, left + SQUARE):
+            prefetch(out, at + column * stride + TILE_ROWS)
         for top in range(0, rows, SQUARE):
             if top + SQUARE <= rows and left + SQUARE <= columns:
                 transpose(tile, top * line + left, line, out, at + left * stride + top, stride)
@@ -185,28 +184,3 @@ def _copy_transposed(
             for column in range(left, min(left + SQUARE, columns)):
                 for row in range(top, min(top + SQUARE, rows)):
                     store(out, at + column * stride + row, peek(tile, row * line + column))
-
-
-@subroutine
-def _add(
-    tiles: np.ndarray,
-    source: int,
-    rows: int,
-    columns: int,
-    weights: np.ndarray,
-    sums: np.ndarray,
-    top: int,
-    segment: int,
-) -> None:
-    zeros = repeated(0, widen(load(tiles, 0)))
-    line, (_, segments, count_of_sums) = count(load_line(tiles, 0)), sums.shape
-    for which in range(count_of_sums):
-        for row in range(rows):
-            partial = zeros
-            for first in range(0, line, count(zeros)):
-                if first < columns:  # A vector past the strip's end was never measured.
-                    values = widen(load(tiles, source + row * line + first))
-                    factors = load_like(weights, which * line + first, values)
-                    partial = multiply_add(values, factors, partial)
-            at = ((top + row) * segments + segment) * count_of_sums + which
-            store(sums, at, peek(sums, at) + total(partial))

@@ -19,7 +19,7 @@ __version__ = "stand-in"
 
 _FUNCTIONS = """
     abs arange argsort ascontiguousarray concatenate diag exp eye full isfinite maximum minimum
-    multiply ones outer sqrt square stack subtract take where zeros zeros_like
+    multiply ones outer sort sqrt square stack subtract take where zeros zeros_like
 """
 globals().update({name: _on_device(getattr(_np, name)) for name in _FUNCTIONS.split()})
 einsum = _on_device(_np.einsum, product=True)

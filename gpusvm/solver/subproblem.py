@@ -1,0 +1,160 @@
+"""A working set as the host holds it for pair steps, and the vector passes over it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.lanes import (
+    TAG_BITS,
+    VECTOR_BYTES,
+    count,
+    first_aligned,
+    largest,
+    load,
+    maximum,
+    multiply_add,
+    repeated,
+    store,
+    tag_of,
+    tagged,
+)
+
+#: Each group is padded to a multiple of this, with slots that cannot move.
+PADDING = VECTOR_BYTES // 4
+LARGEST_WORKING_SET = 2**TAG_BITS - 2 * PADDING
+#: The vectors of each precision in a subproblem.
+VECTORS = 5
+
+
+class Subproblem(NamedTuple):
+    """Each vector has an entry for each slot: a row of `kernel`."""
+
+    kernel: np.ndarray
+    #: The first slot of each group, and the end of the last. The second group may be empty.
+    edges: tuple[int, int, int]
+
+    # In float64:
+    coef: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    #: `coef` before the last leap.
+    anchor: np.ndarray
+    #: Of the separable term, if there is one.
+    scale: np.ndarray
+
+    # In the kernel's precision, and so less each group's level:
+    errors: np.ndarray
+    anchor_errors: np.ndarray
+    #: 0, or else so large that adding it to an error rules out a move that way.
+    no_rise: np.ndarray
+    no_fall: np.ndarray
+    diagonal: np.ndarray
+
+
+def padded_rows(rows: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row of each slot, and the groups' edges among the slots."""
+    out, slot_edges = np.empty(rows.size + PADDING * edges.size, np.int64), np.zeros_like(edges)
+    _pad(rows, edges, out, slot_edges)
+    return out[: slot_edges[-1]], slot_edges
+
+
+@compiled
+def _pad(rows: np.ndarray, edges: np.ndarray, out: np.ndarray, slot_edges: np.ndarray) -> None:
+    for group in range(edges.size - 1):
+        start, stop = edges[group], edges[group + 1]
+        slot_edges[group + 1] = slot_edges[group] + padded(stop - start)
+        for at in range(padded(stop - start)):
+            out[slot_edges[group] + at] = rows[min(start + at, stop - 1)]
+
+
+@subroutine
+def padded(size: int) -> int:
+    return size + -size % PADDING
+
+
+def scratch_for(slots: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Memory for the vectors of a subproblem of up to this size."""
+    size = VECTORS * slots + PADDING
+    return np.empty(size), np.empty(size, dtype)
+
+
+@subroutine
+def lay_out(kernel: np.ndarray, first: int, scratch: tuple[np.ndarray, np.ndarray]) -> Subproblem:
+    """Room for a subproblem with `first` variables in its first group."""
+    n, (wide, narrow) = len(kernel), scratch
+    wide, narrow = wide[first_aligned(wide) :], narrow[first_aligned(narrow) :]
+    return Subproblem(
+        kernel,
+        (0, padded(first), n),
+        *(wide[:n], wide[n : 2 * n], wide[2 * n : 3 * n], wide[3 * n : 4 * n], wide[4 * n :]),
+        *(narrow[:n], narrow[n : 2 * n], narrow[2 * n : 3 * n], narrow[3 * n : 4 * n]),
+        narrow[4 * n :],
+    )
+
+
+@subroutine
+def slot_of(at: int, first: int) -> int:
+    """The slot of a working set's variable number `at`."""
+    return at if at < first else at - first + padded(first)
+
+
+@subroutine
+def blocked(sub: Subproblem) -> float:
+    return np.finfo(sub.kernel.dtype).max / 4
+
+
+@subroutine
+def place(sub: Subproblem, k: int, coef: float) -> None:
+    """Set a coefficient, and with it the ways that it can move."""
+    sub.coef[k] = coef
+    sub.no_rise[k] = 0 if coef < sub.upper[k] else blocked(sub)
+    sub.no_fall[k] = 0 if coef > sub.lower[k] else blocked(sub)
+
+
+@subroutine
+def curvature_of(sub: Subproblem, i: int, j: int) -> float:
+    """η, without the separable term."""
+    return np.float64(sub.kernel[i, i]) + sub.kernel[j, j] - 2.0 * sub.kernel[i, j]
+
+
+@subroutine
+def update(sub: Subproblem, group: int, i: int, j: int, move: float) -> tuple[int, float]:
+    """Apply a pair step to a group's errors. Return its lowest riser, and its gap."""
+    errors, kernel, start, stop = sub.errors, sub.kernel, sub.edges[group], sub.edges[group + 1]
+    lowest = highest = repeated(-2 * blocked(sub), load(errors, 0))
+    for k in range(start, stop, count(lowest)):
+        pull = load(kernel, i * errors.size + k) - load(kernel, j * errors.size + k)
+        error = multiply_add(pull, move, load(errors, k))
+        store(errors, k, error)
+        lowest = maximum(tagged(-0.0 - error - load(sub.no_rise, k), k), lowest)
+        highest = maximum(error - load(sub.no_fall, k), highest)
+    riser = min(tag_of(largest(lowest)), errors.size - 1)
+    return riser, largest(highest) - errors[riser] - sub.no_rise[riser]
+
+
+@subroutine
+def best_partner(sub: Subproblem, group: int, i: int, second_order: bool, flat: float) -> int:
+    """The variable that can fall with the largest (Eⱼ − Eᵢ)²/η, or else the largest Eⱼ − Eᵢ."""
+    errors, error_i, diagonal_i = sub.errors, sub.errors[i], sub.diagonal[i]
+    best = repeated(0, load(errors, 0))
+    for k in range(sub.edges[group], sub.edges[group + 1], count(best)):
+        score = maximum(load(errors, k) - load(sub.no_fall, k) - error_i, 0)
+        if second_order:
+            values = load(sub.kernel, i * errors.size + k)
+            eta = multiply_add(values, -2, load(sub.diagonal, k) + diagonal_i)
+            score = score * score / maximum(eta, flat)
+        best = maximum(tagged(score, k), best)
+    return tag_of(largest(best))
+
+
+@subroutine
+def nearest_free(sub: Subproblem, group: int, i: int) -> int:
+    """The free variable with the least η against variable `i`; -1 if the group has none."""
+    best = repeated(-blocked(sub), load(sub.errors, 0))
+    for k in range(sub.edges[group], sub.edges[group + 1], count(best)):
+        barred = maximum(load(sub.no_rise, k), load(sub.no_fall, k))
+        values = load(sub.kernel, i * sub.errors.size + k)
+        closeness = multiply_add(values, 2, -0.0 - load(sub.diagonal, k) - sub.diagonal[i])
+        best = maximum(tagged(closeness - barred, k), best)
+    return tag_of(largest(best)) if largest(best) > -blocked(sub) / 2 else -1

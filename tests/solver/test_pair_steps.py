@@ -1,0 +1,48 @@
+"""Pair steps and their leaps, on one block."""
+
+import numpy as np
+import pytest
+import sklearn.svm
+from numpy.testing import assert_array_equal
+
+from gpusvm import SVC
+from gpusvm.backends.select import CPU
+from gpusvm.estimators import formulations
+from gpusvm.gram.given import PrecomputedGram
+from gpusvm.solver.block import Block
+from gpusvm.solver.pair_steps import Run
+from tests import oracle
+from tests.estimators.examples import fit_right, labels, normal
+
+X = normal(301, 4)
+ORDER = (-labels(X, noise=1)).argsort()
+SIGNS = 2.0 * labels(X, noise=1)[ORDER] - 1
+PAIR = formulations.Pairs(ORDER, SIGNS, np.ones(301), np.array([0, (SIGNS > 0).sum(), 301]))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "sigmoid"])
+@pytest.mark.parametrize(
+    "formulation",
+    [formulations.c_classification(PAIR, 300), formulations.nu_classification(PAIR, 0.5)],
+    ids=["C", "nu"],
+)
+def test_every_further_step_is_feasible_and_falls_by_what_it_says(kernel, formulation):
+    problem, K = formulation.problems[0], oracle.kernel_matrix(X, X, kernel, 0.2)
+    block, Q = Block(PrecomputedGram(CPU, K), problem, np.arange(301), 0), K[np.ix_(ORDER, ORDER)]
+    start, errors, falls = problem.start, Q @ problem.start + problem.linear, []
+    for steps in range(1, 3000, 7):
+        change, coef = block.step(start, errors, [0.0], Run(1e-9, steps, True)), start.copy()
+        coef[change.variables] = change.coef
+        assert_array_equal(coef, coef.clip(problem.lower, problem.upper))
+        assert np.abs(np.add.reduceat(coef - start, problem.edges[:-1])).max() < 1e-9
+        assert change.fall == pytest.approx((start - coef) @ (errors + Q @ (coef - start) / 2))
+        falls.append(change.fall)
+    assert np.diff(falls).min() >= 0
+
+
+def test_leaps_save_most_steps_of_a_large_c():
+    rows = normal(1000, 6)
+    y, parameters = labels(rows, noise=1), {"C": 300, "gamma": 0.1}
+    model = SVC(device="cpu", **parameters)
+    fit_right(model, rows, y)
+    assert 3 * model.n_iter_[0] < sklearn.svm.SVC(**parameters).fit(rows, y).n_iter_[0]
