@@ -14,15 +14,20 @@ def tally(scores: np.ndarray, classes: int, first_wins_ties: bool) -> np.ndarray
 
 @compiled
 def _tally(scores: np.ndarray, first_wins_ties: bool, votes: np.ndarray, sums: np.ndarray) -> None:
+    classes = votes.shape[1]
     for row in range(len(scores)):
-        pair = 0
-        for first in range(votes.shape[1]):
-            wins = total = 0.0
-            for second in range(first + 1, votes.shape[1]):
-                score = scores[row, pair]
-                won = (score > 0) | (first_wins_ties & (score == 0))
-                wins, total, pair = wins + won, total + score, pair + 1
-                votes[row, second] += 1 - won
-                sums[row, second] -= score
+        start = 0
+        for first in range(classes):
+            # Slices, so that the loop over the other classes is vectorised.
+            against = scores[row, start : start + classes - first - 1]
+            their_votes, their_sums = votes[row, first + 1 :], sums[row, first + 1 :]
+            wins, total, start = 0, 0.0, start + against.size
+            for k in range(against.size):
+                won = (against[k] > 0) | (first_wins_ties & (against[k] == 0))
+                wins += won
+                their_votes[k] += not won
+                their_sums[k] -= against[k]
+            for k in range(against.size):
+                total += against[k]
             votes[row, first] += wins
             sums[row, first] += total

@@ -116,6 +116,19 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         winners = self._scores(X, finish, signs_only=not self.break_ties)
         return self.classes_[winners]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows, or of their weight, whose class is predicted rightly."""
+        if sample_weight is None and self._are_known_labels(y, getattr(X, "shape", ())):
+            return float(
+                np.mean(self.predict(X) == y)
+            )  # scikit-learn's checks outlast a small fit.
+        return super().score(X, y, sample_weight)
+
+    def _are_known_labels(self, y: Any, shape: tuple[int, ...]) -> bool:
+        if not (type(y) is np.ndarray and y.shape == shape[:1] and hasattr(self, "classes_")):
+            return False
+        return y.dtype == self.classes_.dtype != object and bool(np.isin(y, self.classes_).all())
+
     def _ranks(self, scores: np.ndarray) -> np.ndarray:
         # A score of exactly 0 goes to the first class here, not in `predict`: as in scikit-learn.
         votes, confidence = tally(scores, self.classes_.size, first_wins_ties=True)

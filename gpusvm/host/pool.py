@@ -107,8 +107,8 @@ def pieces(count: int, nanoseconds: float, multiple: int = 1) -> list[slice]:
     """Cut `count` items, which take `nanoseconds` in all, into tasks for `spread`."""
     if nanoseconds < 2 * SHORTEST_TASK_NS or count <= multiple:
         return [slice(0, count)]
-    threads = thread_count()
-    tasks = min(nanoseconds // SHORTEST_TASK_NS, TASKS_PER_THREAD * threads)
+    threads = max(1, thread_count() - _pool.lent)  # This one, and those that it could borrow.
+    tasks = min(nanoseconds // SHORTEST_TASK_NS, TASKS_PER_THREAD * threads) if threads > 1 else 1
     tasks = threads * math.ceil(max(tasks, nanoseconds / LONGEST_TASK_NS) / threads)
     length = multiple * math.ceil(count / tasks / multiple)
     return [slice(start, min(start + length, count)) for start in range(0, count, length)]

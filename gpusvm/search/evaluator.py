@@ -61,10 +61,11 @@ class Evaluator:
         held, config = 0.0, get_config()
 
         def follow(ready: _Ready) -> None:
+            workspace = ready.fitter.workspace(ready.source.gram)
             with config_context(**config):  # scikit-learn's settings belong to a thread.
                 for number, model in ready.chain.links:
                     svm = wrappers.innermost(model)[1]
-                    fit = functools.partial(ready.fitter.fit, ready.source, svm)
+                    fit = functools.partial(ready.fitter.fit, ready.source, workspace, svm)
                     report(self._try(fit, number, ready.chain.fold, ready.fitter.seen))
 
         def run_waiting() -> None:

@@ -20,7 +20,8 @@ from gpusvm.kernels import Linear
 from gpusvm.search.view import View
 from gpusvm.search.wrappers import with_final
 from gpusvm.solver import Problems, Solutions, solve
-from gpusvm.solver.small import KeptBlocks
+from gpusvm.solver.workspace import Workspace
+from gpusvm.gram.base import Gram
 from gpusvm.solver.start import restarted
 
 #: Of the memory budget, for the blocks that running chains keep.
@@ -40,14 +41,13 @@ class WarmFitter:
         limited = svm.max_iter != -1 or svm.max_time is not None
         self._warm = not limited and _is_convex(self.job.kernel.formula([]))
         self._last: tuple[float, Problems, Solutions] | None = None
-        self._blocks: KeptBlocks | None = None
 
     @property
     def seen(self) -> Any:
         """The test rows as the SVM would see them, unless that is with their columns' names."""
         return None if hasattr(self.svm, "feature_names_in_") else self.test_rows
 
-    def fit(self, source: Source, candidate: Any) -> Any:
+    def fit(self, source: Source, workspace: Workspace, candidate: Any) -> Any:
         """The wrappers around an SVM fitted with `candidate`'s value of the chain's parameter."""
         svm, job, fold = copy.copy(self.svm), self.job, self.fold
         if self.along:
@@ -63,7 +63,7 @@ class WarmFitter:
             problems = starts = formulation.problems
             if self._last:
                 starts = _carried(problems, *self._last[1:], growth=C / self._last[0])
-            solutions = solve(source.gram, starts, settings, kept=self._kept(source))
+            solutions = solve(source.gram, starts, settings, workspace=workspace)
             svm._adopt(job, source, formulation, solutions, settings)
             if not isinstance(job.kernel, Linear):  # w·x is cheaper than any kernel values.
                 svm._expansion = self._with_test_scores(svm, source)
@@ -74,13 +74,11 @@ class WarmFitter:
         svm.support_, svm.shape_fit_ = position[svm.support_], (fold.train.size, svm.n_features_in_)
         return with_final(fold.wrappers, svm)
 
-    def _kept(self, source: Source) -> KeptBlocks | None:
+    def workspace(self, gram: Gram) -> Workspace:
         """Every link has the same rows, so small problems' blocks are kept if there is room."""
-        if self._blocks is None and self.along:
-            gram, sizes = source.gram, self.job.sizes
-            room = KEPT_SHARE * budget_bytes(CPU, self.svm.cache_size) / thread_count()
-            self._blocks = {} if (sizes @ sizes) * gram.itemsize <= room else None
-        return self._blocks
+        sizes, budget = self.job.sizes, budget_bytes(CPU, self.svm.cache_size)
+        fits = (sizes @ sizes) * gram.itemsize <= KEPT_SHARE * budget / thread_count()
+        return Workspace(keep_blocks=bool(self.along and fits))
 
     def _with_test_scores(self, svm: Any, source: Source) -> Expansion:
         test, columns = self.fold.test, svm.support_.astype(np.int64)

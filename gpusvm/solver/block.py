@@ -10,6 +10,7 @@ from gpusvm.solver.pair_steps import Run, take_pair_steps
 from gpusvm.solver.problem import Problem
 from gpusvm.solver.subproblem import padded_rows, scratch_for
 from gpusvm.solver.survey import terms_of
+from gpusvm.solver.workspace import Workspace
 
 
 class Change(NamedTuple):
@@ -22,19 +23,16 @@ class Change(NamedTuple):
 
 
 class Block:
-    """K over `variables`, which are in order. `room` is memory that may be used for it."""
+    """K over `variables`, which are in order."""
 
     def __init__(
-        self, gram: Gram, problem: Problem, variables: np.ndarray, rung: int, room: Array = None
+        self, gram: Gram, problem: Problem, variables: np.ndarray, rung: int, workspace: Workspace
     ) -> None:
         self.problem, self.variables, self.rung = problem, variables, rung
         self.backend, self.edges = gram.backend, variables.searchsorted(problem.edges)
         rows, self.slot_edges = padded_rows(problem.rows[variables], self.edges)
-        if room is None or room.dtype != gram.dtype(rung) or room.size < rows.size**2:
-            # Fresh pages cost as much as cheap kernel values, so a growing block gets spare room.
-            size = int(rows.size**2 * (1 if room is None else 1.5))
-            room = gram.backend.empty(size, gram.dtype(rung))
-        self.room, out = room, room[: rows.size**2].reshape(rows.size, rows.size)
+        self.room = workspace.room(gram.backend, rows.size**2, gram.dtype(rung))
+        out = self.room[: rows.size**2].reshape(rows.size, rows.size)
         self.on_device = gram.block(rows, rows, rung, out)
         self.kernel = gram.backend.to_host(self.on_device)
 

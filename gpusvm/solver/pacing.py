@@ -26,7 +26,7 @@ READS_PER_CHOICE = 40
 #: A problem is solved in one block if that costs no more than this many rounds' overhead.
 ROUNDS_PER_WHOLE_BLOCK = 24
 #: Smaller problems are solved in batches whose blocks cost this many rounds' overhead.
-ROUNDS_PER_BATCH = 4
+ROUNDS_PER_BATCH = 8
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
 BLOCK_BYTES = 36_000_000
 #: A round *creeps* if it takes more pair steps than this for each variable that it moves. The free

@@ -18,6 +18,7 @@ from gpusvm.solver.problem import Problem, Status
 from gpusvm.solver.progress import Ending, Progress, hulls_meet, objective
 from gpusvm.solver.state import State
 from gpusvm.solver.working_set import WorkingSet, choose
+from gpusvm.solver.workspace import Workspace
 
 logger = logging.getLogger("gpusvm")
 
@@ -65,18 +66,24 @@ def _pair_steps(state: State, chosen: WorkingSet, progress: Progress, pacing: Pa
     return change
 
 
-def solve_in_rounds(gram: Gram, problem: Problem, progress: Progress) -> tuple[State, Status]:
+def solve_in_rounds(
+    gram: Gram, problem: Problem, progress: Progress, workspace: Workspace
+) -> tuple[State, Status]:
     """The final state, with current errors on the host. Goes on with less if memory runs out."""
-    state, known = State(gram, problem, progress.settings.tol), problem.known
+    state, known = State(gram, problem, progress.settings.tol, workspace), problem.known
     pacing = Pacing(progress.settings)
     while True:
         try:
             state.compute_errors(known)
-            return state, _climb(state, progress, pacing)
+            status = _climb(state, progress, pacing)
+            state.drop_block()
+            return state, status
         except MemoryError:
             if not pacing.economise():
                 raise
         logger.info("%s ran out of memory; going on with less.", gram.backend.name)
+        state.drop_block()
+        workspace.economise()
         gram.economise()
         gram.backend.release()
         known = None

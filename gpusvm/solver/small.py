@@ -20,13 +20,10 @@ from gpusvm.solver.pair_steps import Run, take_pair_steps
 from gpusvm.solver.problem import HISTORY, Problems, Settings, Solutions, Status
 from gpusvm.solver.subproblem import padded_rows, scratch_for, slot_of
 from gpusvm.solver.survey import GAP_AND_UNIT, LEVELS, Terms, scan, terms_of
+from gpusvm.solver.workspace import Workspace
 
 #: Errors are recomputed between runs of pair steps, which track them only in the block's precision.
 MOST_RUNS = 4
-
-
-#: Batches' blocks on the host, by the first problem's number.
-KeptBlocks = dict[int, np.ndarray]
 
 
 class _Batch(NamedTuple):
@@ -59,7 +56,7 @@ def solve_small(
     numbers: slice,
     settings: Settings,
     out: Solutions,
-    kept: KeptBlocks | None,
+    workspace: Workspace,
 ) -> None:
     """Take the problems with these `numbers` as far as their blocks allow."""
     each, variants, summary = problems.groups_each, problems.variants, out.summary[numbers]
@@ -69,7 +66,7 @@ def solve_small(
     sides = np.diff(slot_edges[::each])
     if variants > 1:
         rows, sides = rows[(np.arange(sides.size) % variants == 0).repeat(sides)], sides[::variants]
-    kept = {} if kept is None else kept
+    kept = {} if workspace.blocks is None else workspace.blocks
     if numbers.start not in kept:
         kept[numbers.start] = gram.backend.to_host(gram.blocks(rows, sides))
     batch = _Batch(

@@ -13,7 +13,8 @@ from gpusvm.solver.pacing import batch_values, largest_single_block
 from gpusvm.solver.problem import HISTORY, Problems, Round, Settings, Solutions, Status
 from gpusvm.solver.progress import Progress, objective, squared_norm
 from gpusvm.solver.rounds import solve_in_rounds
-from gpusvm.solver.small import KeptBlocks, solve_small
+from gpusvm.solver.small import solve_small
+from gpusvm.solver.workspace import Workspace
 
 #: Is told a problem's number, its latest round and its coefficients, on that problem's thread.
 Observer = Callable[[int, Round, np.ndarray], None]
@@ -24,12 +25,10 @@ def solve(
     problems: Problems,
     settings: Settings,
     observer: Observer | None = None,
-    kept: KeptBlocks | None = None,
+    workspace: Workspace | None = None,
 ) -> Solutions:
-    """Solve the problems, as many at a time as there are threads.
-
-    `kept` gains the blocks of small problems, for later calls over the same Gram matrix and rows.
-    """
+    """Solve the problems, as many at a time as there are threads."""
+    workspace = workspace or Workspace()
     out, sizes = Solutions.starting(problems), np.diff(problems.ends).tolist()
     largest_small = largest_single_block(gram) if problems.separable is None else 0
 
@@ -37,11 +36,11 @@ def solve(
         with gram.backend.active():
             if sizes[numbers.start] <= largest_small and time.monotonic() < settings.deadline:
                 with suppress(MemoryError):  # The rounds can do with less.
-                    solve_small(gram, problems, numbers, settings, out, kept)
+                    solve_small(gram, problems, numbers, settings, out, workspace)
             unsolved = (out.summary["status"][numbers] == Status.UNSOLVED).tolist()
             for number, left in enumerate(unsolved, numbers.start):
                 if left:
-                    _finish(gram, problems, number, settings, out, observer)
+                    _finish(gram, problems, number, settings, out, observer, workspace)
                 elif observer:
                     latest = Round(*out.history[number][-1].tolist())
                     observer(number, latest, out.coef[problems.span(number)])
@@ -84,6 +83,7 @@ def _finish(
     settings: Settings,
     out: Solutions,
     observer: Observer | None,
+    workspace: Workspace,
 ) -> None:
     """Solve one problem in rounds, from as far as `out` has it."""
 
@@ -96,7 +96,7 @@ def _finish(
     if earlier:
         problem = dataclasses.replace(problem, start=out.coef[span], known=None)
     progress = Progress(settings, report, earlier)
-    state, status = solve_in_rounds(gram, problem, progress)
+    state, status = solve_in_rounds(gram, problem, progress, workspace)
 
     found = state.survey()
     out.coef[span], out.errors[span] = state.coef, state.errors - state.slopes()

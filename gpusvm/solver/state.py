@@ -13,6 +13,7 @@ from gpusvm.solver.bookkeeping import fill_excess, fill_penalties, merge_halves,
 from gpusvm.solver.problem import Problem
 from gpusvm.solver.start import scatter
 from gpusvm.solver.survey import Survey, survey, terms_of
+from gpusvm.solver.workspace import Workspace
 
 #: Errors start out equal, and taking the first rows of sorted data makes a poor working set. So
 #: ties are broken by a fixed pseudo-random amount: this share of the tolerance.
@@ -39,9 +40,11 @@ class State:
     `errors` is the host's copy for all variables. It is current only after `restore`.
     """
 
-    def __init__(self, gram: Gram, problem: Problem, tolerance: float) -> None:
+    def __init__(
+        self, gram: Gram, problem: Problem, tolerance: float, workspace: Workspace
+    ) -> None:
         self.gram, self.problem, self.backend = gram, problem, gram.backend
-        self.coef, self.rung = problem.start.copy(), 0
+        self.coef, self.rung, self._workspace = problem.start.copy(), 0, workspace
         self._tie_break = TIE_BREAK * tolerance
         self._shelves: list[_Shelf] = []
         self._block: Block | None = None
@@ -91,12 +94,20 @@ class State:
 
     def block(self, variables: np.ndarray) -> Block:
         """The kernel block of `variables`: the last one again, or a new one in its memory."""
-        last, self._block = self._block, None
+        last = self._block
         if last and last.rung == self.rung and np.array_equal(last.variables, variables):
-            self._block, last.variables = last, variables
-        else:
-            self._block = Block(self.gram, self.problem, variables, self.rung, last and last.room)
+            last.variables = variables
+            return last
+        del last
+        self.drop_block()
+        self._block = Block(self.gram, self.problem, variables, self.rung, self._workspace)
         return self._block
+
+    def drop_block(self) -> None:
+        """Leave the block's memory to the next. Any look at the errors has waited for its use."""
+        if self._block:
+            self._workspace.give_back(self._block.room)
+            self._block = None
 
     @property
     def holds_block(self) -> bool:

@@ -11,6 +11,7 @@ from gpusvm.estimators import formulations
 from gpusvm.gram.given import PrecomputedGram
 from gpusvm.solver.block import Block
 from gpusvm.solver.pair_steps import Run
+from gpusvm.solver.workspace import Workspace
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 
@@ -28,7 +29,10 @@ PAIR = formulations.Pairs(ORDER, SIGNS, np.ones(301), np.array([0, (SIGNS > 0).s
 )
 def test_every_further_step_is_feasible_and_falls_by_what_it_says(kernel, formulation):
     problem, K = formulation.problems[0], oracle.kernel_matrix(X, X, kernel, 0.2)
-    block, Q = Block(PrecomputedGram(CPU, K), problem, np.arange(301), 0), K[np.ix_(ORDER, ORDER)]
+    block, Q = (
+        Block(PrecomputedGram(CPU, K), problem, np.arange(301), 0, Workspace()),
+        K[np.ix_(ORDER, ORDER)],
+    )
     start, errors, falls = problem.start, Q @ problem.start + problem.linear, []
     for steps in range(1, 3000, 7):
         change, coef = block.step(start, errors, [0.0], Run(1e-9, steps, True)), start.copy()

@@ -14,6 +14,7 @@ from gpusvm.gram.given import PrecomputedGram
 from gpusvm.solver import Problems, Round, Settings, Status, solve
 from gpusvm.solver.start import fill, restarted
 from gpusvm.solver.subproblem import PADDING
+from gpusvm.solver.workspace import Workspace
 from tests import oracle
 from tests.estimators.examples import normal, signal
 
@@ -123,13 +124,13 @@ def test_a_list_gives_the_bits_of_each_problem_alone(
 
 def test_variants_and_later_calls_share_their_blocks(gram, monkeypatch):
     names = ["classification", "some fixed at zero", "some rows", "some rows"]
-    problems, kept = joined([PROBLEMS[name] for name in names]), {}
+    problems, kept = joined([PROBLEMS[name] for name in names]), Workspace(keep_blocks=True)
     plain = solve(gram, problems, Settings())
     problems = dataclasses.replace(problems, variants=2)
-    assert_array_equal(solve(gram, problems, Settings(), kept=kept).coef, plain.coef)
-    assert sum(map(len, kept.values())) == sum((n + -n % PADDING) ** 2 for n in (40, 14))
+    assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
+    assert sum(map(len, kept.blocks.values())) == sum((n + -n % PADDING) ** 2 for n in (40, 14))
     monkeypatch.setattr(gram, "block", None)
-    assert_array_equal(solve(gram, problems, Settings(), kept=kept).coef, plain.coef)
+    assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
 
 
 def test_one_pair_step_worked_on_paper(device):
