@@ -89,7 +89,9 @@ class Profile:
 
         return counted
 
-    def _download(self, array: Any) -> Any:
-        phase = "copy" if self.phase == "block" else self.phase
+    def _download(self, array: Any, brief: bool = False) -> Any:
+        phase = "copy" if brief else self.phase
         self.totals[phase].update(waits=1, bytes=array.nbytes)
-        return (self._timed(self._to_host, phase) if phase == "copy" else self._to_host)(array)
+        return (self._timed(self._to_host, phase) if phase == "copy" else self._to_host)(
+            array, brief
+        )

@@ -15,17 +15,18 @@ import numpy as np
 class Op(IntEnum):
     """What a step computes, from two rows x and z or from earlier values a and b."""
 
-    DOT = 0  # Σ x·z
-    SQUARED_DISTANCE = 1  # Σ (x − z)²
-    MANHATTAN = 2  # Σ |x − z|
-    FACTOR = 3  # g(x)·g(z), for the row factor g that `number` names
-    EXPAND = 4  # max(0, ‖x‖² + ‖z‖² − 2a): the squared distance from the dot product a
-    ROOT = 5  # √a
-    EXP = 6  # exp(scale·a), for scale·a ≤ 0
-    POWER = 7  # (scale·a + shift) ** number
-    TANH = 8  # tanh(scale·a + shift)
-    ADD = 9  # a + b
-    MULTIPLY = 10  # a·b
+    INTEGER_DOT = 0  # Σ x·z of rows that hold two int16 in each entry
+    DOT = 1  # Σ x·z
+    SQUARED_DISTANCE = 2  # Σ (x − z)²
+    MANHATTAN = 3  # Σ |x − z|
+    FACTOR = 4  # g(x)·g(z), for the row factor g that `number` names
+    EXPAND = 5  # max(0, ‖x‖² + ‖z‖² − 2a): the squared distance from the dot product a
+    ROOT = 6  # √a
+    EXP = 7  # exp(scale·a), for scale·a ≤ 0
+    POWER = 8  # (scale·a + shift) ** number
+    TANH = 9  # tanh(scale·a + shift)
+    ADD = 10  # a + b
+    MULTIPLY = 11  # a·b
 
 
 MEASURES = (Op.DOT, Op.SQUARED_DISTANCE, Op.MANHATTAN)
@@ -59,17 +60,28 @@ Program = np.ndarray
 
 
 @functools.lru_cache(maxsize=256)
-def lower(formula: Formula, direct: bool) -> Program:
-    """List the steps of `formula`; unless `direct`, distances come from the dot product."""
+def lower(formula: Formula, direct: bool, step_factor: int | None = None) -> Program:
+    """List the steps of `formula`; unless `direct`, distances come from the dot product.
+
+    For rows of integers, `step_factor` numbers the row factor that is their unit.
+    """
     positions: dict[tuple[float, ...], int] = {}
-    _place(formula, direct, positions)
+    dot = DOT
+    if step_factor is not None:
+        dot = Formula(
+            Op.MULTIPLY, (Formula(Op.INTEGER_DOT), Formula(Op.FACTOR, number=step_factor))
+        )
+    _place(formula, direct, dot, positions)
     return np.array(list(positions), dtype=STEP)
 
 
-def _place(node: Formula, direct: bool, positions: dict[tuple[float, ...], int]) -> int:
+def _place(
+    node: Formula, direct: bool, dot: Formula, positions: dict[tuple[float, ...], int]
+) -> int:
     """The position of the node's step, added after its operands' if it is new."""
     if node.op == Op.SQUARED_DISTANCE and not direct:
         node = Formula(Op.EXPAND, (DOT,))
-    a, b = [*(_place(operand, direct, positions) for operand in node.operands), 0, 0][:2]
+    node = dot if node == DOT else node
+    a, b = [*(_place(operand, direct, dot, positions) for operand in node.operands), 0, 0][:2]
     step = (int(node.op), a, b, node.number, node.scale, node.shift)
     return positions.setdefault(step, len(positions))

@@ -75,8 +75,11 @@ class Backend(ABC):
         """A C-contiguous device array from a host or device array, copied only if need be."""
 
     @abstractmethod
-    def to_host(self, array: Array) -> np.ndarray:
-        """The array's values on the host. Waits for the device."""
+    def to_host(self, array: Array, brief: bool = False) -> np.ndarray:
+        """The array's values on the host. Waits for the device.
+
+        A `brief` result is soon dropped, so it may take scarce memory that is faster to fill.
+        """
 
     @abstractmethod
     def free_memory(self) -> int:

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from gpusvm.backends.rows import Matrix
 from gpusvm.backends.select import backend_holding
+from gpusvm.host.pool import spread, strips
 
 FLOATS = (np.float64, np.float32)
 
@@ -32,8 +33,17 @@ def host_array(array: Any) -> Any:
         return array
     backend = backend_holding(array)
     with backend.active():
-        # A model may keep the result, so it must not stay in pinned memory.
-        return np.require(backend.to_host(backend.to_device(array)), requirements="O")
+        return backend.to_host(backend.to_device(array))
+
+
+def float64_rows(X: Matrix, rows: np.ndarray) -> Matrix:
+    """A copy of some rows, on the host."""
+    if not isinstance(X, np.ndarray):
+        with beside(X):
+            return host_array(X[rows]).astype(float, copy=False)
+    out = np.empty((rows.size, X.shape[1]))
+    spread(lambda part: np.copyto(out[part], X[rows[part]]), strips(*out.shape))
+    return out
 
 
 def as_matrix(X: Any, on_host: bool = False) -> Matrix:

@@ -7,7 +7,7 @@ import numpy as np
 from gpusvm import SVC, SVR, NuSVC
 
 #: Enough to start in float32 and to be compressed; one block for SVC, but rounds for SVR.
-ROWS, FEATURES = 1600, 40
+ROWS, FEATURES = 1600, 70
 
 
 def exercise_loops() -> None:
@@ -23,3 +23,4 @@ def exercise_loops() -> None:
     ]
     for (precision, dtype), (model, targets) in product([("auto", "f4"), ("float64", "f8")], fits):
         model.set_params(precision=precision, device="cpu").fit(X.astype(dtype), targets).predict(X)
+    SVC(C=0.1, device="cpu").fit(X + 1, y).predict(X + 1)  # Dense, and wide enough for int16.

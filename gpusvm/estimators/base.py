@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from gpusvm.backends.base import Backend
-from gpusvm.backends.inputs import beside, host_array
+from gpusvm.backends.inputs import float64_rows, host_array
 from gpusvm.estimators import checks, diagnosis, interop
 from gpusvm.estimators.checkpoint import Checkpoint
 from gpusvm.estimators.expansion import Expansion
@@ -155,8 +155,7 @@ class BaseSVM(BaseEstimator, ABC):
         layout = assemble(job, machines)
         X, kernel = job.data.X, job.kernel
         if job.data.has_features:
-            with beside(X):
-                vectors = host_array(X[layout.support]).astype(float, copy=False)
+            vectors = float64_rows(X, layout.support)
         else:
             vectors = (
                 take_rows(host_array(X), layout.support) if callable(kernel) else layout.support
@@ -194,7 +193,7 @@ class BaseSVM(BaseEstimator, ABC):
             )
 
     def _scores(
-        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], signs_only: bool = False
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], winners_only: bool = False
     ) -> np.ndarray:
         """Each decision function's value for the rows of X, passed by chunks through `finish`."""
         if not hasattr(self, "_expansion"):
@@ -202,8 +201,8 @@ class BaseSVM(BaseEstimator, ABC):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
         X = checks.features(self, X, self.kernel_, fitting=False)
-        tolerance, boundaries = self._score_tolerance(), -self.intercept_ if signs_only else None
-        chunks = self._expansion.scores(X, self.device, self.precision, tolerance, boundaries)
+        tolerance, intercept = self._score_tolerance(), self.intercept_ if winners_only else None
+        chunks = self._expansion.scores(X, self.device, self.precision, tolerance, intercept)
         results = [finish(chunk + self.intercept_) for chunk in chunks]
         return results[0] if len(results) == 1 else np.concatenate(results)
 

@@ -50,7 +50,7 @@ def held_out_scores(
     origins = np.arange(owners.size) - shifts[owners]
     # A fold that takes a whole class is not solved, and its rows score as the other class.
     kept = pairs.class_sums(~held) > 0
-    usable = kept.all(axis=1)
+    usable = kept[:, 0] & kept[:, 1]
 
     weights = np.where(held & usable[owners], 0, pairs.weights)
     formulation = svm._separate(pairs._replace(weights=weights), gram)

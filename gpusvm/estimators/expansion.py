@@ -20,10 +20,12 @@ from gpusvm.backends.rows import (
 )
 from gpusvm.backends.select import CPU, backend_holding, choose_backend
 from gpusvm.estimators.normals import project, sum_normals
+from gpusvm.estimators.votes import are_decided
 from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import ComputedGram, make_rows, starts_in_float32
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows, take_rows
 from gpusvm.gram.scores import accurate_sums, sums_noise
+from gpusvm.gram.screening import LEAST_DOUBT, screened
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.kernels.algebra import RowFunction, row_factors
 
@@ -83,11 +85,11 @@ class Expansion:
         device: str,
         precision: str,
         tolerance: float,
-        boundaries: np.ndarray | None = None,
+        intercept: np.ndarray | None = None,
     ) -> Iterator[np.ndarray]:
         """Yield, for one chunk of X after another, a column of sums for each decision function.
 
-        They are within `tolerance`; or, if only their side of `boundaries` matters, on that side.
+        They are within `tolerance`; or, given the `intercept`, near enough to elect the same class.
         """
         count = count_rows(X)
         entries = terms_per_row(X) if isinstance(self.kernel, Kernel | str) else 1
@@ -102,7 +104,10 @@ class Expansion:
                     backend, single = self._plan(X, device, precision)
                     with backend.active():
                         gram, rows, columns = self._gram(backend, chunk, start, single)
-                        scores = self.sums(gram, rows, columns, tolerance, boundaries)
+                        if intercept is None:
+                            scores = self.sums(gram, rows, columns, tolerance)
+                        else:
+                            scores = self._decisive_sums(gram, rows, columns, tolerance, intercept)
                         del gram
                     backend.release()
             if not np.isfinite(scores).all():
@@ -167,26 +172,34 @@ class Expansion:
         left = Rows(backend, layout, row_factors(functions, X), right.centre)
         return ComputedGram(formula, left, right, single), rows, columns
 
+    def _decisive_sums(
+        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float, intercept: Any
+    ) -> np.ndarray:
+        """Each row's scores on the first rung that leaves no doubt about its class."""
+        ladder = screened(gram, self.coef, self.edges) if isinstance(gram, ComputedGram) else gram
+        scores, left = np.empty((rows.size, intercept.size)), np.arange(rows.size)
+        for rung in range(ladder.rungs):
+            scores[left] = found = self.sums(ladder, rows[left], columns, math.inf, rung)
+            if rung < ladder.rungs - 1:
+                screening = rung == 0 and ladder is not gram
+                product = rows[left], columns, self.coef, self.edges
+                noise = 2**0.5 * sums_noise(ladder, *product, 0 if screening else tolerance, rung)
+                if screening:
+                    noise = np.maximum(noise, LEAST_DOUBT)
+                decided = are_decided(found + intercept, noise, len(self.coef) + 1)
+                left = left[~(decided | ((noise <= tolerance) & (not screening)))]
+            if not left.size:
+                break
+        return scores
+
     def sums(
-        self,
-        gram: Gram,
-        rows: np.ndarray,
-        columns: np.ndarray,
-        tolerance: float,
-        boundaries: np.ndarray | None = None,
+        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float, rung: int = 0
     ) -> np.ndarray:
         """The scores of `rows` of any Gram matrix that has the support vectors as `columns`."""
-        if boundaries is not None and gram.rungs > 1:
-            scores = self.sums(gram, rows, columns, math.inf)
-            noise = 2**0.5 * sums_noise(gram, rows, columns, self.coef, self.edges, tolerance, 0)
-            sure = (np.abs(scores - boundaries).min(axis=1) > noise) | (noise <= tolerance)
-            if not sure.all():
-                scores[~sure] = self.sums(gram, rows[~sure], columns, tolerance)
-            return scores
         if len(self.coef) == 1:
-            return accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance)[:, 0]
+            return accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance, rung)[:, 0]
         # A pair's score adds two sums, whose roundings are independent.
-        sums = accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance / 2**0.5)
+        sums = accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance / 2**0.5, rung)
         first, second = class_pairs(self.edges.size - 1)
         sums, against = sums.reshape(rows.size, -1), len(self.coef)
         scores = sums.take(first * against + second - 1, axis=1)

@@ -91,4 +91,4 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def predict(self, X: Any) -> np.ndarray:
         """1 for a row inside the boundary, and −1 for one on it or outside."""
-        return np.where(self._scores(X, np.ravel, signs_only=True) > 0, 1, -1)
+        return np.where(self._scores(X, np.ravel, winners_only=True) > 0, 1, -1)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.backends.rows import Matrix
+from gpusvm.host.pool import spread, strips
 
 
 def first_equal_rows(X: Matrix, targets: np.ndarray) -> np.ndarray | None:
@@ -15,9 +16,11 @@ def first_equal_rows(X: Matrix, targets: np.ndarray) -> np.ndarray | None:
         return None
     probe = np.random.default_rng(0).random(X.shape[1])
     with np.errstate(all="ignore"):
-        keys = (
-            X @ probe if sparse.issparse(X) else np.einsum("ij,j->i", X, probe)
-        ) + np.pi * targets
+        if sparse.issparse(X):
+            products = [X @ probe]
+        else:  # Not by BLAS, which may round equal rows differently.
+            products = spread(lambda part: np.einsum("ij,j->i", X[part], probe), strips(*X.shape))
+        keys = np.concatenate(products) + np.pi * targets
     ordered = np.sort(keys)
     if not (ordered[1:] == ordered[:-1]).any():
         return None

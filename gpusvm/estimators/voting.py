@@ -9,14 +9,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from gpusvm.estimators import calibration, checks, probability
+from gpusvm.estimators import calibration, checks, probability, votes
 from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.expansion import class_pairs
 from gpusvm.estimators.formulations import Formulation, Pairs
 from gpusvm.estimators.job import Job
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import Source
-from gpusvm.estimators.votes import tally
 from gpusvm.gram.base import Gram
 from gpusvm.solver import Settings, Solutions
 
@@ -97,7 +96,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         def finish(scores: np.ndarray) -> np.ndarray:
             if self.classes_.size == 2:
                 return scores[:, 0]
-            return scores if self.decision_function_shape == "ovo" else self._ranks(scores)
+            ovo = self.decision_function_shape == "ovo"
+            return scores if ovo else votes.ranks(scores, self.classes_.size)
 
         return self._scores(X, finish)
 
@@ -110,10 +110,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             if self.classes_.size == 2:
                 return (scores[:, 0] >= 0).astype(np.intp)
             if self.break_ties:
-                return self._ranks(scores).argmax(axis=1)
-            return tally(scores, self.classes_.size, first_wins_ties=False)[0].argmax(axis=1)
+                return votes.ranks(scores, self.classes_.size).argmax(axis=1)
+            return votes.winners(scores, self.classes_.size)
 
-        winners = self._scores(X, finish, signs_only=not self.break_ties)
+        winners = self._scores(X, finish, winners_only=not self.break_ties)
         return self.classes_[winners]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -128,11 +128,6 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if not (type(y) is np.ndarray and y.shape == shape[:1] and hasattr(self, "classes_")):
             return False
         return y.dtype == self.classes_.dtype != object and bool(np.isin(y, self.classes_).all())
-
-    def _ranks(self, scores: np.ndarray) -> np.ndarray:
-        # A score of exactly 0 goes to the first class here, not in `predict`: as in scikit-learn.
-        votes, confidence = tally(scores, self.classes_.size, first_wins_ties=True)
-        return votes + confidence / (3 * (np.abs(confidence) + 1))
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ from gpusvm.backends.base import Array, Backend, Points
 from gpusvm.backends.rows import Matrix, Rows
 from gpusvm.formula import DOT, Formula, Op, lower
 from gpusvm.gram.base import Gram, Selection
-from gpusvm.gram.centring import find_centre
+from gpusvm.gram.centring import useful_centre
 from gpusvm.gram.rounding import Rounding, RoundingRules
 
 #: Up to this width, direct differences cost no more than the expansion and its extra step.
@@ -37,7 +37,7 @@ def make_rows(
     """Rows for `formula`, centred for float32 (`single`) if moving them changes no value."""
     rows = Rows(backend, X, factors)
     if single and X.shape[0] and not rows.sparse and Op.DOT not in formula.ops():
-        rows.centre = find_centre(X)
+        rows.centre = useful_centre(X)
     return rows
 
 

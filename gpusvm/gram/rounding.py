@@ -37,8 +37,9 @@ def noise(
 
     With rows of weights, or `edges` that cut the columns into segments, the worst of those sums.
     """
-    lengths = np.array([weights.shape[-1]]) if edges is None else edges[1:] - edges[:-1]
-    starts = (lengths.cumsum() - lengths)[lengths > 0]
+    edges = np.array([0, weights.shape[-1]]) if edges is None else edges
+    lengths = edges[1:] - edges[:-1]
+    starts = edges[:-1][lengths > 0]
 
     def worst_sum(terms: np.ndarray) -> float:
         return float(np.abs(np.add.reduceat(terms, starts, axis=-1)).max(initial=0))
@@ -81,6 +82,8 @@ class RoundingRules(NamedTuple):
     terms: float
     dtype: type
     direct: bool
+    #: The standard deviation of a further error in each entry, relative to its row's length.
+    grain: float = 0.0
 
     def estimate(self, formula: Formula) -> Rounding:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -92,7 +95,7 @@ class RoundingRules(NamedTuple):
 
     def _apply(self, node: Formula, unit: float) -> tuple[Any, Any]:
         if node.op == Op.DOT:
-            return np.sqrt(self.norms), unit * math.sqrt(0.3 + self.terms / 32)
+            return np.sqrt(self.norms), self.grain + unit * math.sqrt(0.3 + self.terms / 32)
         if node.op == Op.FACTOR:
             return np.abs(self.factors[node.number]), 0.7 * unit
         if node.op == Op.EXP:
@@ -114,7 +117,9 @@ class RoundingRules(NamedTuple):
         summing = math.sqrt(self.terms) / 4
         if not self.direct and measure != Op.MANHATTAN:
             cancelled = unit * self.norms * math.hypot(1, 1.4 * summing)  # ‖x‖² + ‖z‖² − 2x·z
-            return gamma * (np.sqrt(cancelled) if measure == Op.ROOT else cancelled)
+            if measure == Op.ROOT:
+                return gamma * np.sqrt(cancelled)
+            return gamma * cancelled + self.grain * np.sqrt(gamma * self.norms)
         # The distance is relatively exact, and x·exp(−x) < 0.4. But float32 has moved the rows.
         moved = 0.4 * unit * np.sqrt(self.norms) if self.dtype is np.float32 else 0.0
         slope = math.sqrt(gamma) if measure == Op.SQUARED_DISTANCE else gamma

@@ -13,12 +13,9 @@ from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.computed import ComputedGram
 from gpusvm.gram.rounding import Rounding
 from gpusvm.gram.stored import FullGram, fill_symmetric
-from gpusvm.host.pool import spread
+from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, STRIP_ENTRIES, spread, strips
 from gpusvm.host.resources import serial_blas
 
-#: Values that are mapped or summed at once on the host, where they stay in the cache, and on a
-#: GPU, where they must repay a launch.
-HOST_STRIP, DEVICE_STRIP = 2**17, 2**24
 #: What an array library's product and exponential add to a row's rounding, in units. They are
 #: less exact than the backends' own: NumPy's float32 `exp` may be 2.5 units off.
 LIBRARY_ROUNDING = 0.5
@@ -70,9 +67,8 @@ class SharedValues:
 
 
 def _strips(gram: Gram, rows: int, columns: int) -> list[slice]:
-    values = HOST_STRIP if gram.backend.name == "cpu" else DEVICE_STRIP
-    step = max(1, values // max(columns, 1))
-    return [slice(start, start + step) for start in range(0, rows, step)]
+    on_host = gram.backend.name == "cpu"
+    return strips(rows, columns, STRIP_ENTRIES if on_host else DEVICE_STRIP_ENTRIES)
 
 
 def _mapped(source: ComputedGram, distances: Array) -> Array:

@@ -25,6 +25,8 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 
 #: Two x86 registers, or four of NEON's: six such sums and their operands fill the register file.
 VECTOR_BYTES = 128 if "+avx512f" in _FEATURES else 64
+#: Whether products of int16 take half the time of float32's.
+FAST_INTEGERS = "+avx2" in _FEATURES
 #: Eight AVX2 registers: enough independent sums to hide the latency of a multiply-add.
 LINE_BYTES = 256
 CACHE_LINE = 64
@@ -226,6 +228,16 @@ def _shift_into_exponent(builder: Any, vector: Any) -> Any:
     return builder.bitcast(builder.shl(integers, shift), vector.type)
 
 
+def _add_pair_products(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    """Spelled as LLVM expects, to make it one `vpdpwssd`, or a `vpmaddwd` and an addition."""
+    size = a.type.count * _bits(a) // 32
+    words, halves = ir.VectorType(ir.IntType(32), size), ir.VectorType(ir.IntType(16), 2 * size)
+    wide = ir.VectorType(ir.IntType(32), 2 * size)
+    products = builder.mul(*(builder.sext(builder.bitcast(each, halves), wide) for each in (a, b)))
+    pairs = builder.add(*(_shuffle(builder, products, list(range(k, 2 * size, 2))) for k in (0, 1)))
+    return builder.bitcast(builder.add(builder.bitcast(sums, words), pairs), sums.type)
+
+
 def _folding(operation: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = args[0]
@@ -249,6 +261,10 @@ repeated = _binary(lambda builder, value, like: value)
 #: The float whose exponent field is the lowest bits of the operand's mantissa.
 shift_into_exponent = _unary(_shift_into_exponent)
 multiply_add = intrinsic(lambda _, a, b, c: _lanewise(_llvm("fmuladd"), a, b, c))
+#: Takes the bits of the first two operands as pairs of int16, and those of the third as int32.
+add_pair_products = intrinsic(lambda _, a, b, c: _lanewise(_add_pair_products, a, b, c))
+#: The value of an integer that has these bits.
+from_integer_bits = _unary(lambda builder, a: builder.sitofp(_as_integers(builder, a), a.type))
 total = _folding(ir.IRBuilder.fadd)
 largest = _folding(_larger)
 

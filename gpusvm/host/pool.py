@@ -20,9 +20,12 @@ Result = TypeVar("Result")
 #: Waking a thread takes about 50 µs, so a shorter task is not worth handing over.
 SHORTEST_TASK_NS = 150_000
 #: Ctrl-C is seen between tasks.
-LONGEST_TASK_NS = 30_000_000
+LONGEST_TASK_NS = 80_000_000
 #: Enough tasks to even out threads that start late or run slowly.
 TASKS_PER_THREAD = 3
+#: Entries that NumPy works on at once: its temporary arrays then stay in the cache. An operation
+#: on a GPU needs far more to repay its launch.
+STRIP_ENTRIES, DEVICE_STRIP_ENTRIES = 2**17, 2**24
 
 #: The failures of each enclosing `spread`: any entry stops all the work within it.
 _enclosing: ContextVar[tuple[list[BaseException], ...]] = ContextVar("enclosing", default=())
@@ -112,3 +115,9 @@ def pieces(count: int, nanoseconds: float, multiple: int = 1) -> list[slice]:
     tasks = threads * math.ceil(max(tasks, nanoseconds / LONGEST_TASK_NS) / threads)
     length = multiple * math.ceil(count / tasks / multiple)
     return [slice(start, min(start + length, count)) for start in range(0, count, length)]
+
+
+def strips(rows: int, width: int, entries: int = STRIP_ENTRIES) -> list[slice]:
+    """Cut the rows of a matrix into tasks for `spread`, of about `entries` each."""
+    step = max(1, entries // max(width, 1))
+    return [slice(start, start + step) for start in range(0, rows, step)]

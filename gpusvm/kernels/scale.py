@@ -7,9 +7,7 @@ from scipy import sparse
 
 from gpusvm.backends.inputs import beside, host_array
 from gpusvm.backends.rows import Matrix
-
-#: Entries whose deviations are held at once: in the cache, or enough to repay a wait for a GPU.
-HOST_ENTRIES, DEVICE_ENTRIES = 2**17, 2**24
+from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, spread, strips
 
 
 class DataScale:
@@ -22,23 +20,37 @@ class DataScale:
     @functools.cached_property
     def variance(self) -> float:
         """The variance of all entries taken together, as scikit-learn's "scale" has it."""
-        # Measured from an entry first, so that constant data has a variance of exactly zero.
         with beside(self.X), np.errstate(over="ignore", invalid="ignore"):
+            # Measured from an entry, so that constant data has a variance of exactly zero.
             origin = float(self.X[int(self.weights.argmax()), 0])
-            return self._moment(origin + self._moment(origin, 1), 2)
+            means, variances = self._row_moments(origin)
+            shares = self.weights / self.weights.sum()
+            return float((shares * (variances + np.square(means - (shares * means).sum()))).sum())
 
-    def _moment(self, origin: float, power: int) -> float:
-        X, sums = self.X, np.zeros(self.X.shape[0])
-        step = max(
-            1, (HOST_ENTRIES if isinstance(X, np.ndarray) else DEVICE_ENTRIES) // self.features
-        )
-        if sparse.issparse(X):
-            entries = np.diff(X.indptr)
-            deviations = (X.data - np.float64(origin)) ** power
-            sums[entries > 0] = np.add.reduceat(deviations, X.indptr[:-1][entries > 0])
-            sums += (self.features - entries) * np.float64(-origin) ** power
+    def _row_moments(self, origin: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's mean less `origin`, and its variance."""
+        X, (means, squares) = self.X, np.zeros((2, self.X.shape[0]))
+
+        def measure(part: slice) -> None:
+            deviations = X[part] - np.float64(origin)
+            mean = deviations.sum(axis=1) / self.features
+            deviations -= mean[:, np.newaxis]
+            deviations *= deviations
+            means[part], squares[part] = host_array(mean), host_array(deviations.sum(axis=1))
+
+        if isinstance(X, np.ndarray):
+            spread(measure, strips(*X.shape))
+        elif not sparse.issparse(X):
+            for part in strips(len(X), self.features, DEVICE_STRIP_ENTRIES):
+                measure(part)
         else:
-            for start in range(0, len(sums), step):
-                deviations = (X[start : start + step] - np.float64(origin)) ** power
-                sums[start : start + step] = host_array(deviations.sum(axis=1))
-        return float((sums * self.weights).sum() / self.weights.sum() / self.features)
+            entries = np.diff(X.indptr)
+            starts, zeros = X.indptr[:-1][entries > 0], self.features - entries
+            deviations = X.data - np.float64(origin)
+            means[entries > 0] = np.add.reduceat(deviations, starts)
+            means = (means - zeros * origin) / self.features
+            squares[entries > 0] = np.add.reduceat(
+                (deviations - means.repeat(entries)) ** 2, starts
+            )
+            squares += zeros * np.square(origin + means)
+        return means, squares / self.features

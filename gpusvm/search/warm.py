@@ -14,15 +14,15 @@ from gpusvm.estimators.parameters import check_parameters
 from gpusvm.estimators.training import Source
 from gpusvm.estimators.warm_start import rescaling
 from gpusvm.formula import Formula, Op
+from gpusvm.gram.base import Gram
 from gpusvm.gram.plan import budget_bytes
 from gpusvm.host.resources import thread_count
 from gpusvm.kernels import Linear
 from gpusvm.search.view import View
 from gpusvm.search.wrappers import with_final
 from gpusvm.solver import Problems, Solutions, solve
-from gpusvm.solver.workspace import Workspace
-from gpusvm.gram.base import Gram
 from gpusvm.solver.start import restarted
+from gpusvm.solver.workspace import Workspace
 
 #: Of the memory budget, for the blocks that running chains keep.
 KEPT_SHARE = 0.25

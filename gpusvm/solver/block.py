@@ -34,7 +34,7 @@ class Block:
         self.room = workspace.room(gram.backend, rows.size**2, gram.dtype(rung))
         out = self.room[: rows.size**2].reshape(rows.size, rows.size)
         self.on_device = gram.block(rows, rows, rung, out)
-        self.kernel = gram.backend.to_host(self.on_device)
+        self.kernel = gram.backend.to_host(self.on_device, brief=True)
 
     def step(self, coef: np.ndarray, errors: np.ndarray, levels: list[float], run: Run) -> Change:
         """Take pair steps from the problem's `coef`, given the block's `errors`."""

@@ -66,11 +66,13 @@ def solve_small(
     sides = np.diff(slot_edges[::each])
     if variants > 1:
         rows, sides = rows[(np.arange(sides.size) % variants == 0).repeat(sides)], sides[::variants]
-    kept = {} if workspace.blocks is None else workspace.blocks
-    if numbers.start not in kept:
-        kept[numbers.start] = gram.backend.to_host(gram.blocks(rows, sides))
+    kept = workspace.blocks
+    if kept is None or (kernels := kept.get(numbers.start)) is None:
+        kernels = gram.backend.to_host(gram.blocks(rows, sides), brief=kept is None)
+    if kept is not None:
+        kept[numbers.start] = kernels
     batch = _Batch(
-        kept[numbers.start],
+        kernels,
         sides,
         ends,
         (edges[1::each] - ends[:-1]) * (each - 1),

@@ -102,10 +102,11 @@ def test_values_are_right_symmetric_and_the_same_in_every_call(
     ("count", "edges"),
     [(1, [0, 700]), (1100, [0, 129]), (130, [0, 0, 1, 65, 65, 300]), (3, [2, 200, 330])],
 )
-def test_sums_are_float64_by_segment_and_repeatable(backend, rng, layout, count, edges):
+@pytest.mark.parametrize("sums", [3, 21])
+def test_sums_are_float64_by_segment_and_repeatable(backend, rng, layout, count, edges, sums):
     case = Case(backend, "rbf", layout, np.float32, direct=False)
     rows, columns = rng.integers(COUNT, size=count), rng.integers(COUNT, size=edges[-1])
-    weights, values = rng.normal(size=(3, columns.size)), case.block(rows, columns).astype(float)
+    weights, values = rng.normal(size=(sums, columns.size)), case.block(rows, columns).astype(float)
     spans = map(slice, edges, edges[1:])
     expected = np.stack([values[:, span] @ weights[:, span].T for span in spans], axis=1)
     sums = case.times(rows, columns, weights, edges)
@@ -163,6 +164,20 @@ def test_pick_and_add_rows(backend, rng, dtype):
     np.testing.assert_array_equal(add(np.s_[:]), add(np.s_[:7], np.s_[7:7], np.s_[7:]))
 
 
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+@pytest.mark.parametrize("dtype", PRECISION)
+def test_many_blocks_are_each_block_alone(backend, rng, layout, dtype):
+    case, sides = Case(backend, "rbf", layout, dtype, False, same=True), np.array([1, 70, 16, 130])
+    rows = np.concatenate([rng.integers(COUNT, size=100), np.arange(117)])
+    whole, (points, on_device, *_) = case.block(*[np.arange(COUNT)] * 2), case.sides(rows, rows)
+    expected = [whole[np.ix_(run, run)].ravel() for run in np.split(rows, sides.cumsum()[:-1])]
+    computed, picked = (backend.empty(int(sides @ sides), dtype) for _ in range(2))
+    backend.blocks(case.program, points, on_device, sides, computed)
+    backend.pick_blocks(backend.to_device(whole), on_device, sides, picked)
+    for found in (computed, picked):
+        np.testing.assert_array_equal(backend.to_host(found), np.concatenate(expected))
+
+
 def test_smallest(backend, rng):
     values = np.where(rng.random(500) < 0.5, np.inf, rng.normal(size=500))
     positions = backend.to_host(backend.smallest(backend.to_device(values), 30))
@@ -184,7 +199,7 @@ def test_dense_rows_subtract_before_rounding(backend, rng, given, dtype, centred
 
 
 def test_results_on_the_host_stay_as_they_were(backend):
-    blocks = [backend.to_host(backend.xp.full((200, 200), float(k))) for k in range(3)]
+    blocks = [backend.to_host(backend.xp.full((200, 200), float(k)), brief=True) for k in range(3)]
     assert [np.unique(block).tolist() for block in blocks] == [[0], [1], [2]]
 
 

@@ -35,7 +35,7 @@ class CpuBackend(Backend):
     def to_device(self, array: Array, dtype: Array = None) -> Array:
         return np.ascontiguousarray(array, dtype)
 
-    def to_host(self, array: Array) -> np.ndarray:
+    def to_host(self, array: Array, brief: bool = False) -> np.ndarray:
         return array
 
     def free_memory(self) -> int:

@@ -11,7 +11,18 @@ import numpy as np
 from gpusvm.backends.base import Points
 from gpusvm.formula import Op
 from gpusvm.host.jit import subroutine
-from gpusvm.host.lanes import absolute, count, load, load_line, multiply_add, peek, repeated, store
+from gpusvm.host.lanes import (
+    absolute,
+    add_pair_products,
+    count,
+    from_integer_bits,
+    load,
+    load_line,
+    multiply_add,
+    peek,
+    repeated,
+    store,
+)
 
 #: Features that are packed together, so that their part of the panel stays in the cache.
 PACKED_FEATURES = 128
@@ -58,6 +69,8 @@ def clear_slots(points: Points, columns: np.ndarray, slots: np.ndarray) -> None:
 def _add_term(op: int, sums: Any, x: float, z: Any) -> Any:
     if op == Op.DOT:
         return multiply_add(x, z, sums)
+    if op == Op.INTEGER_DOT:
+        return add_pair_products(x, z, sums)
     difference = x - z
     if op == Op.SQUARED_DISTANCE:
         return multiply_add(difference, difference, sums)
@@ -113,6 +126,10 @@ def measure_dense(
     # Each call has a constant operation, so its inlined loop has no branch.
     if op == Op.DOT:
         _six_rows_at_a_time(Op.DOT.value, points, rows, panel, columns, out, at)
+    elif op == Op.INTEGER_DOT:
+        _six_rows_at_a_time(Op.INTEGER_DOT.value, points, rows, panel, columns, out, at)
+        for k in range(at, at + rows.size * count(load_line(out, 0)), count(load(out, 0))):
+            store(out, k, from_integer_bits(load(out, k)))
     elif op == Op.SQUARED_DISTANCE:
         _six_rows_at_a_time(Op.SQUARED_DISTANCE.value, points, rows, panel, columns, out, at)
     else:

@@ -19,6 +19,8 @@ from gpusvm.host.lanes import (
 
 #: Positions that fill less than this share of their span are picked out one by one.
 STREAMED_SHARE = 0.25
+#: Rows that are picked from together: several streams keep more of memory's reads in flight.
+PICKED_ROWS = 8
 
 
 def add_rows(
@@ -90,10 +92,20 @@ def _add_four_rows(
 
 @compiled
 def pick(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    for row in range(rows.size):
-        start = rows[row] * matrix.shape[1]
-        for column in range(columns.size):
-            store(out, row * columns.size + column, peek(matrix, start + peek(columns, column)))
+    """Columns are often consecutive, as those of a class, and are then copied as vectors."""
+    lanes, width = count(load(matrix, 0)), columns.size
+    for top in range(0, rows.size, PICKED_ROWS):
+        for first in range(0, width, lanes):
+            some, consecutive = columns[first : first + lanes], first + lanes <= width
+            for lane in range(some.size):
+                consecutive &= some[lane] == some[0] + lane
+            for row in range(top, min(top + PICKED_ROWS, rows.size)):
+                start, at = rows[row] * matrix.shape[1], row * width + first
+                if consecutive:
+                    store(out, at, load(matrix, start + some[0]))
+                else:
+                    for lane in range(some.size):
+                        store(out, at + lane, peek(matrix, start + peek(some, lane)))
 
 
 @compiled

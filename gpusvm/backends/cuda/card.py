@@ -16,8 +16,8 @@ import numpy as np
 from gpusvm.backends.base import Array, Backend, Points
 from gpusvm.backends.cuda.source import OPTIONS, THREADS, Source
 
-#: Matrices of these sizes come to the host through pinned memory, which spares the driver a copy.
-#: That is the range of a working set's block.
+#: Brief arrays of these sizes come to the host through pinned memory, which spares the driver a
+#: copy. That is the range of a working set's block.
 PINNED_BYTES = range(2**16, 2**27 + 1)
 #: A thread waits once its queued launches hold this many arrays, so that dropped ones are freed.
 MOST_HELD = 1024
@@ -156,10 +156,10 @@ class Card(Backend):
             return isinstance(array, self.xp.ndarray)
         return getattr(array, "is_cuda", False) or hasattr(array, "__cuda_array_interface__")
 
-    def to_host(self, array: Array) -> np.ndarray:
+    def to_host(self, array: Array, brief: bool = False) -> np.ndarray:
         if not array.size:
             return np.empty(array.shape, array.dtype)
-        pinned = array.ndim == 2 and array.nbytes in PINNED_BYTES
+        pinned = brief and array.nbytes in PINNED_BYTES
         out = array.get(out=_pinned_like(array) if pinned else None)
         if self._thread.depth:  # The copy waited for this thread's stream.
             self._thread.held.clear()
