@@ -1,12 +1,15 @@
 """How loops are compiled: serial, without the GIL, cached where a folder is writable."""
 
+import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, types
 from numba.core import event
+from numba.extending import intrinsic, register_jitable
 
 logger = logging.getLogger("gpusvm")
 
@@ -19,14 +22,42 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls."""
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        loop = njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba found no writable folder for its cache.
-        return njit(**_OPTIONS)(function)
+        loop = njit(**_OPTIONS)(function)
+    loop.compile = _collector_paused()(loop.compile)
+    return loop
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling or loading a loop makes so many objects that collecting would add a quarter."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a function that only other loops call. It is inlined, and cached with them."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    # Unlike `njit`, this is not compiled again for each constant that it is called with.
+    return register_jitable(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+@intrinsic
+def keep_compact(_: Any) -> Any:
+    """Have LLVM unroll and vectorise nothing further in the calling function.
+
+    It would try again at each level of inlining, which doubles the time to compile.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.none(), emit
 
 
 def read_only(array: Any) -> Any:

@@ -5,7 +5,8 @@ an argmax. A `Lanes` value is an LLVM vector, which LLVM splits into whatever re
 processor has (NEON, AVX2, AVX-512). It takes `+ - * /` and the functions below; a scalar
 operand is repeated in every lane, in the vector's own precision.
 
-Offsets count elements from the start of a C-contiguous array and are not checked.
+Offsets count elements from the start of a C-contiguous array or a `pointer`, and are not
+checked.
 """
 
 import operator
@@ -17,7 +18,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpusvm.host.jit import subroutine
 
@@ -50,21 +51,37 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    data = args[0]
+    if isinstance(signature.args[0], types.Array):
+        data = context.make_array(signature.args[0])(context, builder, data).data
     return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(kind).as_pointer())
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.CPointer) or array.layout == "C"
 
 
 def _loading(kind: Any, array: Any, *others: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, kind), align=1)
 
-    return (kind(array, types.intp, *others), emit) if array.layout == "C" else None
+    return (kind(array, types.intp, *others), emit) if _is_flat(array) else None
 
 
 @subroutine
-def first_aligned(array: np.ndarray) -> int:
+def first_aligned(array: np.ndarray) -> np.intp:
     """The first element that starts a cache line. Loads from there on straddle none."""
-    return int(-np.int64(array.ctypes.data)) % CACHE_LINE // array.itemsize
+    return -np.intp(array.ctypes.data) % CACHE_LINE // array.itemsize
+
+
+@intrinsic
+def pointer(_: Any, array: Any, at: Any) -> Any:
+    """The array from element `at` on, with no length. It compiles faster than a slice."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _address(context, builder, signature, args, array.dtype)
+
+    return (types.CPointer(array.dtype)(array, types.intp), emit) if _is_flat(array) else None
 
 
 @intrinsic
@@ -99,7 +116,7 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, kind), align=1)
 
-    return (types.none(array, types.intp, kind), emit) if array.layout == "C" else None
+    return (types.none(array, types.intp, kind), emit) if _is_flat(array) else None
 
 
 @intrinsic
@@ -301,13 +318,21 @@ def tag_of(_: Any, score: Any) -> Any:
 
 
 def _define_operator(symbol: Any, instruction: Callable[..., Any]) -> None:
-    operation = _binary(instruction)
+    """Written straight into the loop: an overload would be compiled as a function of its own."""
 
-    @overload(symbol)
-    def _(a, b):  # type: ignore[no-untyped-def]  # Numba wants the lambda's very signature.
-        if isinstance(a, Lanes) or isinstance(b, Lanes):
-            return lambda a, b: operation(a, b)
-        return None
+    @type_callable(symbol)
+    def _(context: Any) -> Any:
+        def result(a: Any, b: Any) -> Any:
+            typed = (isinstance(a, Lanes) or isinstance(b, Lanes)) and _lanewise(instruction, a, b)
+            return typed[0] if typed else None
+
+        return result
+
+    @lower_builtin(symbol, Lanes, Lanes)
+    @lower_builtin(symbol, Lanes, types.Number)
+    @lower_builtin(symbol, types.Number, Lanes)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _lanewise(instruction, *signature.args)[1](context, builder, signature, args)
 
 
 _define_operator(operator.add, ir.IRBuilder.fadd)

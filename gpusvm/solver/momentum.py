@@ -6,7 +6,9 @@ in them, so they leap alike, and no kernel value is read. With a large C this sa
 steps in six.
 """
 
-from gpusvm.host.jit import subroutine
+import math
+
+from gpusvm.host.jit import keep_compact, subroutine
 from gpusvm.host.lanes import (
     count,
     largest,
@@ -32,7 +34,7 @@ FEWEST_STEPS, STEPS_PER_FREE = 16, 0.08
 @subroutine
 def steps_until_leap(sub: Subproblem) -> int:
     free = 0
-    for k in range(sub.errors.size):
+    for k in range(sub.size):
         free += sub.no_rise[k] + sub.no_fall[k] == 0
     return FEWEST_STEPS + int(STEPS_PER_FREE * free)
 
@@ -40,6 +42,7 @@ def steps_until_leap(sub: Subproblem) -> int:
 @subroutine
 def leap(sub: Subproblem, steady: bool) -> float:
     """Leap if the way since the anchor was `steady`, and move the anchor. Return the fall."""
+    keep_compact()
     share = fall = 0.0
     if steady:
         slope, curvature = _along_the_way(sub)
@@ -51,7 +54,7 @@ def leap(sub: Subproblem, steady: bool) -> float:
     fall += _return_to_bounds(sub)
     if fall > 0:
         return fall
-    for k in range(sub.errors.size):  # The bounds took more than the leap gave.
+    for k in range(sub.size):  # The bounds took more than the leap gave.
         sub.errors[k] = sub.anchor_errors[k]
         place(sub, k, sub.anchor[k])
     return 0.0
@@ -61,7 +64,7 @@ def leap(sub: Subproblem, steady: bool) -> float:
 def _along_the_way(sub: Subproblem) -> tuple[float, float]:
     """The objective's slope and curvature in the direction from the anchor."""
     slope = curvature = repeated(0, widen(load(sub.errors, 0)))
-    for k in range(0, sub.errors.size, count(slope)):
+    for k in range(0, sub.size, count(slope)):
         way = load_like(sub.coef, k, slope) - load_like(sub.anchor, k, slope)
         errors = load(sub.errors, k)
         slope = multiply_add(way, widen(errors), slope)
@@ -72,7 +75,7 @@ def _along_the_way(sub: Subproblem) -> tuple[float, float]:
 @subroutine
 def _extend(sub: Subproblem, share: float) -> float:
     """Anchor here and go on by `share` of the way. Return the most that a bound is passed by."""
-    size, beyond = sub.errors.size, repeated(0, load(sub.coef, 0))
+    size, beyond = sub.size, repeated(0, load(sub.coef, 0))
     for k in range(0, size, count(load(sub.errors, 0))):
         errors, way = load(sub.errors, k), load(sub.errors, k) - load(sub.anchor_errors, k)
         store(sub.anchor_errors, k, errors)
@@ -94,16 +97,17 @@ def _return_to_bounds(sub: Subproblem) -> float:
 
     Returns the objective's fall: minus infinity if no free variable is left.
     """
+    keep_compact()
     fall = 0.0
-    for k in range(sub.errors.size):
-        i, group = k, int(k >= sub.edges[1])
+    for k in range(sub.size):
+        i, group = k, 1 if k >= sub.edges[1] else 0
         while sub.coef[i] > sub.upper[i] or sub.coef[i] < sub.lower[i]:
             bound = sub.upper[i] if sub.coef[i] > sub.upper[i] else sub.lower[i]
             move = bound - sub.coef[i]
             place(sub, i, bound)
             j = nearest_free(sub, group, i)
             if j < 0:
-                return -float("inf")
+                return -math.inf
             fall += move * (sub.errors[j] - sub.errors[i] - curvature_of(sub, i, j) * move / 2)
             place(sub, j, sub.coef[j] - move)
             for each in range(2):

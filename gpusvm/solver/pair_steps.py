@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.solver.losses import Separable, derivatives
 from gpusvm.solver.momentum import FEWEST_STEPS, leap, steps_until_leap
 from gpusvm.solver.subproblem import (
@@ -12,6 +12,7 @@ from gpusvm.solver.subproblem import (
     best_partner,
     curvature_of,
     lay_out,
+    own_value,
     place,
     slot_of,
     update,
@@ -52,6 +53,7 @@ def take_pair_steps(
 
     Returns the steps taken, and the fall of the objective without its separable term.
     """
+    keep_compact()
     first = 0
     for k in variables:
         first += not 0 < terms.split <= k
@@ -64,14 +66,14 @@ def take_pair_steps(
     for at in range(variables.size):
         k, slot = variables[at], slot_of(at, first)
         sub.lower[slot], sub.upper[slot] = terms.lower[k], terms.upper[k]
-        sub.errors[slot] = sub.anchor_errors[slot] = errors[at] - levels[int(at >= first)]
+        sub.errors[slot] = sub.anchor_errors[slot] = errors[at] - levels[0 if at < first else 1]
         sub.anchor[slot], sub.diagonal[slot] = coef[at], kernel[slot, slot]
         place(sub, slot, coef[at])
         largest_value = max(largest_value, abs(kernel[slot, slot]))
         if loss is not None:
             sub.scale[slot] = loss.scale[k]
             sub.diagonal[slot] += derivatives(loss.kind, loss.scale[k], coef[at])[1]
-    steps, fall = _step(sub, loss, run, largest_value)
+    steps, fall = _step(sub, loss, run, largest_value, np.finfo(kernel.dtype).eps)
     for at in range(variables.size):
         coef[at] = sub.coef[slot_of(at, first)]
     return steps, fall
@@ -79,8 +81,9 @@ def take_pair_steps(
 
 @subroutine
 def _step(
-    sub: Subproblem, loss: Separable | None, run: Run, largest_value: float
+    sub: Subproblem, loss: Separable | None, run: Run, largest_value: float, epsilon: float
 ) -> tuple[int, float]:
+    keep_compact()
     coef, lower, upper, errors = sub.coef, sub.lower, sub.upper, sub.errors
     step = i = j = 0  # No step has been taken yet, so any rows will do.
     move = fall = runaway = 0.0
@@ -102,8 +105,8 @@ def _step(
 
         # η is 0 for equal rows, and may be negative for the sigmoid: such a step goes as far as
         # the bounds allow. Its floor is relative, because kernel values can be of any size.
-        i, size = worst, abs(sub.kernel[worst, worst]) + 1e-6 * largest_value
-        flat = np.finfo(errors.dtype).eps * (size if largest_value else 1.0)
+        i, size = worst, abs(own_value(sub, worst)) + 1e-6 * largest_value
+        flat = epsilon * (size if largest_value else 1.0)
         # A tiny α has such a curvature that the second-order rule alone would never choose it.
         j = best_partner(sub, group, i, run.second_order and (loss is None or step % 8 > 0), flat)
         gain, curvature = np.float64(errors[j]) - errors[i], curvature_of(sub, i, j)
@@ -124,7 +127,7 @@ def _step(
             for k in (i, j):
                 _add_slope(sub, loss.kind, k, 1)
                 sub.diagonal[k] = (
-                    sub.kernel[k, k] + derivatives(loss.kind, sub.scale[k], coef[k])[1]
+                    own_value(sub, k) + derivatives(loss.kind, sub.scale[k], coef[k])[1]
                 )
         step, at_bounds = step + 1, at_bounds + (move >= room)
     return step, fall

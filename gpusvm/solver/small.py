@@ -12,7 +12,7 @@ import numpy as np
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment
 from gpusvm.gram.scores import sums_noise
-from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.lanes import count, load, load_like, multiply_add, store, widen
 from gpusvm.solver.certificate import PROMISED_TOLS
 from gpusvm.solver.pacing import AIM, DEEPEST_CUT, most_steps
@@ -115,6 +115,7 @@ def _are_quiet(
 def _solve_each(
     batch: _Batch, tol: float, second_order: bool, results: tuple[np.ndarray, ...], room: _Room
 ) -> None:
+    keep_compact()
     all_coef, all_errors, summary, history, runs = results
     variants, offset, found = summary.size // batch.sides.size, 0, room.found
     for number in range(summary.size):

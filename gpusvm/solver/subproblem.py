@@ -14,6 +14,7 @@ from gpusvm.host.lanes import (
     load,
     maximum,
     multiply_add,
+    pointer,
     repeated,
     store,
     tag_of,
@@ -27,29 +28,36 @@ LARGEST_WORKING_SET = 2**TAG_BITS - 2 * PADDING
 VECTORS = 5
 
 
-class Subproblem(NamedTuple):
-    """Each vector has an entry for each slot: a row of `kernel`."""
+#: Memory that is indexed like an array: see `lanes.pointer`.
+Vector = Any
 
-    kernel: np.ndarray
+
+class Subproblem(NamedTuple):
+    """Each vector has an entry for each of `size` slots, and `kernel` has a row."""
+
+    size: int
     #: The first slot of each group, and the end of the last. The second group may be empty.
     edges: tuple[int, int, int]
+    #: So large that adding it to an error rules out a move.
+    blocked: float
 
     # In float64:
-    coef: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
+    coef: Vector
+    lower: Vector
+    upper: Vector
     #: `coef` before the last leap.
-    anchor: np.ndarray
+    anchor: Vector
     #: Of the separable term, if there is one.
-    scale: np.ndarray
+    scale: Vector
 
-    # In the kernel's precision, and so less each group's level:
-    errors: np.ndarray
-    anchor_errors: np.ndarray
-    #: 0, or else so large that adding it to an error rules out a move that way.
-    no_rise: np.ndarray
-    no_fall: np.ndarray
-    diagonal: np.ndarray
+    # In the kernel's precision. So the errors are less their group's level.
+    kernel: Vector
+    errors: Vector
+    anchor_errors: Vector
+    #: 0 if the variable can move that way, and else `blocked`.
+    no_rise: Vector
+    no_fall: Vector
+    diagonal: Vector
 
 
 def padded_rows(rows: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,14 +90,24 @@ def scratch_for(slots: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
 @subroutine
 def lay_out(kernel: np.ndarray, first: int, scratch: tuple[np.ndarray, np.ndarray]) -> Subproblem:
     """Room for a subproblem with `first` variables in its first group."""
-    n, (wide, narrow) = len(kernel), scratch
-    wide, narrow = wide[first_aligned(wide) :], narrow[first_aligned(narrow) :]
+    size = len(kernel)
+    wide = pointer(scratch[0], first_aligned(scratch[0]))
+    narrow = pointer(scratch[1], first_aligned(scratch[1]))
     return Subproblem(
-        kernel,
-        (0, padded(first), n),
-        *(wide[:n], wide[n : 2 * n], wide[2 * n : 3 * n], wide[3 * n : 4 * n], wide[4 * n :]),
-        *(narrow[:n], narrow[n : 2 * n], narrow[2 * n : 3 * n], narrow[3 * n : 4 * n]),
-        narrow[4 * n :],
+        size=size,
+        edges=(0, padded(first), size),
+        blocked=np.finfo(kernel.dtype).max / 4,
+        coef=wide,
+        lower=pointer(wide, size),
+        upper=pointer(wide, 2 * size),
+        anchor=pointer(wide, 3 * size),
+        scale=pointer(wide, 4 * size),
+        kernel=pointer(kernel, 0),
+        errors=narrow,
+        anchor_errors=pointer(narrow, size),
+        no_rise=pointer(narrow, 2 * size),
+        no_fall=pointer(narrow, 3 * size),
+        diagonal=pointer(narrow, 4 * size),
     )
 
 
@@ -100,36 +118,36 @@ def slot_of(at: int, first: int) -> int:
 
 
 @subroutine
-def blocked(sub: Subproblem) -> float:
-    return np.finfo(sub.kernel.dtype).max / 4
-
-
-@subroutine
 def place(sub: Subproblem, k: int, coef: float) -> None:
     """Set a coefficient, and with it the ways that it can move."""
     sub.coef[k] = coef
-    sub.no_rise[k] = 0 if coef < sub.upper[k] else blocked(sub)
-    sub.no_fall[k] = 0 if coef > sub.lower[k] else blocked(sub)
+    sub.no_rise[k] = 0 if coef < sub.upper[k] else sub.blocked
+    sub.no_fall[k] = 0 if coef > sub.lower[k] else sub.blocked
+
+
+@subroutine
+def own_value(sub: Subproblem, k: int) -> float:
+    return sub.kernel[k * sub.size + k]
 
 
 @subroutine
 def curvature_of(sub: Subproblem, i: int, j: int) -> float:
     """η, without the separable term."""
-    return np.float64(sub.kernel[i, i]) + sub.kernel[j, j] - 2.0 * sub.kernel[i, j]
+    return np.float64(own_value(sub, i)) + own_value(sub, j) - 2.0 * sub.kernel[i * sub.size + j]
 
 
 @subroutine
 def update(sub: Subproblem, group: int, i: int, j: int, move: float) -> tuple[int, float]:
     """Apply a pair step to a group's errors. Return its lowest riser, and its gap."""
     errors, kernel, start, stop = sub.errors, sub.kernel, sub.edges[group], sub.edges[group + 1]
-    lowest = highest = repeated(-2 * blocked(sub), load(errors, 0))
+    lowest = highest = repeated(-2 * sub.blocked, load(errors, 0))
     for k in range(start, stop, count(lowest)):
-        pull = load(kernel, i * errors.size + k) - load(kernel, j * errors.size + k)
+        pull = load(kernel, i * sub.size + k) - load(kernel, j * sub.size + k)
         error = multiply_add(pull, move, load(errors, k))
         store(errors, k, error)
         lowest = maximum(tagged(-0.0 - error - load(sub.no_rise, k), k), lowest)
         highest = maximum(error - load(sub.no_fall, k), highest)
-    riser = min(tag_of(largest(lowest)), errors.size - 1)
+    riser = min(tag_of(largest(lowest)), sub.size - 1)
     return riser, largest(highest) - errors[riser] - sub.no_rise[riser]
 
 
@@ -141,7 +159,7 @@ def best_partner(sub: Subproblem, group: int, i: int, second_order: bool, flat: 
     for k in range(sub.edges[group], sub.edges[group + 1], count(best)):
         score = maximum(load(errors, k) - load(sub.no_fall, k) - error_i, 0)
         if second_order:
-            values = load(sub.kernel, i * errors.size + k)
+            values = load(sub.kernel, i * sub.size + k)
             eta = multiply_add(values, -2, load(sub.diagonal, k) + diagonal_i)
             score = score * score / maximum(eta, flat)
         best = maximum(tagged(score, k), best)
@@ -151,10 +169,10 @@ def best_partner(sub: Subproblem, group: int, i: int, second_order: bool, flat: 
 @subroutine
 def nearest_free(sub: Subproblem, group: int, i: int) -> int:
     """The free variable with the least η against variable `i`; -1 if the group has none."""
-    best = repeated(-blocked(sub), load(sub.errors, 0))
+    best = repeated(-sub.blocked, load(sub.errors, 0))
     for k in range(sub.edges[group], sub.edges[group + 1], count(best)):
         barred = maximum(load(sub.no_rise, k), load(sub.no_fall, k))
-        values = load(sub.kernel, i * sub.errors.size + k)
+        values = load(sub.kernel, i * sub.size + k)
         closeness = multiply_add(values, 2, -0.0 - load(sub.diagonal, k) - sub.diagonal[i])
         best = maximum(tagged(closeness - barred, k), best)
-    return tag_of(largest(best)) if largest(best) > -blocked(sub) / 2 else -1
+    return tag_of(largest(best)) if largest(best) > -sub.blocked / 2 else -1

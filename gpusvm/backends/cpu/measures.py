@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusvm.backends.base import Points
 from gpusvm.formula import Op
-from gpusvm.host.jit import subroutine
+from gpusvm.host.jit import keep_compact, subroutine
 from gpusvm.host.lanes import (
     absolute,
     add_pair_products,
@@ -31,6 +31,7 @@ PACKED_FEATURES = 128
 @subroutine
 def pack_dense(points: Points, columns: np.ndarray, panel: np.ndarray) -> None:
     """Lay the panel out as [vector][feature][lane], so that each vector's features are a run."""
+    keep_compact()
     lanes, width, values = count(load(panel, 0)), points.width, points.values
     for first in range(0, columns.size, lanes):
         for start in range(0, width, PACKED_FEATURES):
@@ -123,6 +124,7 @@ def measure_dense(
     out: np.ndarray,
     at: int,
 ) -> None:
+    keep_compact()
     # Each call has a constant operation, so its inlined loop has no branch.
     if op == Op.DOT:
         _six_rows_at_a_time(Op.DOT.value, points, rows, panel, columns, out, at)

@@ -5,7 +5,7 @@ import numpy as np
 from gpusvm.backends.base import Points
 from gpusvm.backends.cpu import maps, measures, weighing
 from gpusvm.formula import Op, Program
-from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.lanes import (
     LINE_BYTES,
     SQUARE,
@@ -87,6 +87,7 @@ def _sweep(
     slots: np.ndarray,
     strip_weights: np.ndarray,
 ) -> None:
+    keep_compact()
     # The room holds a tile and a line of column terms for each step, and then the panel.
     line, sparse = count(load_line(room, 0)), left.starts.size > 0
     tiles = room[first_aligned(room) :]
@@ -135,8 +136,10 @@ def _sweep(
                     _copy_transposed(
                         values, shape, block, (first - origin) * strides[1] + top, strides[1]
                     )
-                if weights.shape[0]:
-                    weighing.add_sums(values, shape, strip_weights, sums[top:], segment)
+                if len(weights) >= weighing.MANY_SUMS:
+                    weighing.add_many_sums(values, shape, strip_weights, sums[top:], segment)
+                elif len(weights):
+                    weighing.add_few_sums(values, shape, strip_weights, sums[top:], segment)
             if sparse:
                 measures.clear_slots(right, strip, slots)
 
@@ -146,6 +149,7 @@ def _pack_terms(
     program: Program, points: Points, strip: np.ndarray, column_terms: np.ndarray
 ) -> None:
     """Gather the strip's norms and factors into whole lines."""
+    keep_compact()
     line = count(load_line(column_terms, 0))
     for lane in range(line):
         column = peek(strip, min(lane, strip.size - 1))
@@ -173,6 +177,7 @@ def _copy(tile: np.ndarray, shape: tuple[int, int], out: np.ndarray, at: int, st
 def _copy_transposed(
     tile: np.ndarray, shape: tuple[int, int], out: np.ndarray, at: int, stride: int
 ) -> None:
+    keep_compact()
     line, (rows, columns) = count(load_line(tile, 0)), shape
     for left in range(0, columns, SQUARE):
         for column in range(left, left + SQUARE):

@@ -6,7 +6,7 @@ a vector instead, which spares adding up its lanes.
 
 import numpy as np
 
-from gpusvm.host.jit import subroutine
+from gpusvm.host.jit import keep_compact, subroutine
 from gpusvm.host.lanes import (
     VECTOR_BYTES,
     count,
@@ -34,6 +34,7 @@ def room_for(sums: int, line: int) -> np.ndarray:
 @subroutine
 def pack_weights(weights: np.ndarray, first: int, columns: int, line: int, out: np.ndarray) -> None:
     """Lay a strip's weights out: as [sum][column], or if many as [vector][column][lane]."""
+    keep_compact()
     for which in range(len(weights)):
         at, step = which * line, 1
         if len(weights) >= MANY_SUMS:
@@ -44,14 +45,10 @@ def pack_weights(weights: np.ndarray, first: int, columns: int, line: int, out: 
 
 
 @subroutine
-def add_sums(
+def add_few_sums(
     tile: np.ndarray, shape: tuple[int, int], room: np.ndarray, sums: np.ndarray, segment: int
 ) -> None:
     """Add to `sums[row, segment]`, for each row of the tile, by the weights packed in `room`."""
-    if sums.shape[2] >= MANY_SUMS:
-        for top in range(0, shape[0], 6):
-            _add_many(tile, top, min(6, shape[0] - top), shape[1], room, sums, segment)
-        return
     zeros = repeated(0, widen(load(tile, 0)))
     line, (_, segments, count_of_sums) = count(load_line(tile, 0)), sums.shape
     for which in range(count_of_sums):
@@ -67,6 +64,16 @@ def add_sums(
 
 
 @subroutine
+def add_many_sums(
+    tile: np.ndarray, shape: tuple[int, int], room: np.ndarray, sums: np.ndarray, segment: int
+) -> None:
+    """The same for MANY_SUMS or more."""
+    keep_compact()
+    for top in range(0, shape[0], 6):
+        _add_many(tile, top, min(6, shape[0] - top), shape[1], room, sums, segment)
+
+
+@subroutine
 def _add_many(
     tile: np.ndarray,
     top: int,
@@ -77,6 +84,7 @@ def _add_many(
     segment: int,
 ) -> None:
     """Six rows at a time, so that each load of weights serves six terms."""
+    keep_compact()
     line, (_, segments, count_of_sums) = count(load_line(tile, 0)), sums.shape
     values = (count_of_sums + LANES) * line
     results = values + 6 * line
