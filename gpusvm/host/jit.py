@@ -42,7 +42,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other loops call. It is inlined, and cached with them."""
+    """Let loops call a function. It is inlined, and cached with them."""
     # Unlike `njit`, this is not compiled again for each constant that it is called with.
     return register_jitable(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 

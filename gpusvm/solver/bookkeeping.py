@@ -6,6 +6,7 @@ NumPy would take a dozen calls for each, and hold up the threads of other proble
 import numpy as np
 
 from gpusvm.host.jit import compiled
+from gpusvm.solver.start import scatter
 from gpusvm.solver.survey import Terms
 
 
@@ -23,13 +24,14 @@ def set_coef(terms: Terms, coef: np.ndarray, variables: np.ndarray, new: np.ndar
 
 @compiled
 def fill_penalties(
-    terms: Terms, coef: np.ndarray, variables: np.ndarray, ties: np.ndarray, out: np.ndarray
+    terms: Terms, coef: np.ndarray, variables: np.ndarray, tie_break: float, out: np.ndarray
 ) -> None:
-    """Two rows, for rising and falling: a variable's tie-break if it can, and else infinity."""
+    """Two rows, for rising and falling: up to `tie_break` if a variable can, and else infinity."""
     for at in range(variables.size):
         k = variables[at]
-        out[0, at] = ties[k] if coef[k] < terms.upper[k] else np.inf
-        out[1, at] = ties[k] if coef[k] > terms.lower[k] else np.inf
+        tie = tie_break * scatter(k)
+        out[0, at] = tie if coef[k] < terms.upper[k] else np.inf
+        out[1, at] = tie if coef[k] > terms.lower[k] else np.inf
 
 
 @compiled

@@ -40,7 +40,7 @@ def certify(state: State, tol: float) -> Verdict:
     estimate = np.maximum(
         state.noise(state.everyone, state.coef, state.rung), state.inherited_noise
     )
-    state.inherited_noise, exact = estimate.copy(), np.zeros(estimate.size, bool)
+    state.inherited_noise, exact = estimate, np.zeros(estimate.size, bool)
     left, fixed = np.zeros(estimate.size), problem.lower == problem.upper
 
     while True:

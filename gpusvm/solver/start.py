@@ -4,13 +4,14 @@ import dataclasses
 
 import numpy as np
 
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import compiled, subroutine
 from gpusvm.solver.problem import Problems
 
 #: Rounding must not leave a place within this share of the amount from being full or empty.
 CRUMB = 1e-13
 
 
+@subroutine
 def scatter(indices: np.ndarray) -> np.ndarray:
     """A number in [0, 1) for each index, such that neighbours land far apart."""
     return (indices * 2654435769 & 0xFFFFFFFF) * 2.0**-32  # 2³² over the golden ratio

@@ -11,7 +11,6 @@ from gpusvm.gram.rounding import noise
 from gpusvm.solver.block import Block
 from gpusvm.solver.bookkeeping import fill_excess, fill_penalties, merge_halves, set_coef
 from gpusvm.solver.problem import Problem
-from gpusvm.solver.start import scatter
 from gpusvm.solver.survey import Survey, survey, terms_of
 from gpusvm.solver.workspace import Workspace
 
@@ -21,9 +20,10 @@ TIE_BREAK = 1e-6
 
 
 class _Shelf(NamedTuple):
-    """Variables that were shrunk away, and the coefficients for which their errors hold."""
+    """Variables that were shrunk away, and the nonzero coefficients for which their errors hold."""
 
     variables: np.ndarray
+    support: np.ndarray
     coef: np.ndarray
 
 
@@ -49,7 +49,6 @@ class State:
         self._shelves: list[_Shelf] = []
         self._block: Block | None = None
         self.everyone, self._terms = np.arange(self.coef.size), terms_of(problem)
-        self._ties = self._tie_break * scatter(self.everyone)
 
     def compute_errors(self, known: tuple[np.ndarray, np.ndarray] | None = None) -> None:
         """Compute every error at the current rung, from `known` ones or else from nothing."""
@@ -69,12 +68,12 @@ class State:
 
     def product(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
         """(K @ amounts)[variables] on the host, for `amounts` of every variable."""
-        moved = amounts.nonzero()[0]
+        moved = (amounts != 0).nonzero()[0]
         return self.backend.to_host(self._times(self._rows(variables), moved, amounts[moved], rung))
 
     def noise(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
         """How far `product` may be off."""
-        rounding, moved = self.gram.rounding(rung)[0], amounts.nonzero()[0]
+        rounding, moved = self.gram.rounding(rung)[0], (amounts != 0).nonzero()[0]
         columns, amounts = self._by_row(moved, amounts[moved])
         return noise(rounding.take(self.problem.rows[variables]), rounding.take(columns), amounts)
 
@@ -147,7 +146,8 @@ class State:
         if not 0 < mask.size - np.count_nonzero(mask) < most_left:
             return False
         self.errors[self.active] = self.backend.to_host(self.active_errors)
-        self._shelves.append(_Shelf(self.active[mask], self.coef.copy()))
+        support = (self.coef != 0).nonzero()[0]
+        self._shelves.append(_Shelf(self.active[mask], support, self.coef[support]))
         self._activate(self.active[~mask])
         return True
 
@@ -159,7 +159,8 @@ class State:
         """Bring all errors up to date, on the host."""
         self.errors[self.active] = self.backend.to_host(self.active_errors)
         for shelf in self._shelves:
-            change = self.coef - shelf.coef
+            change = self.coef.copy()
+            change[shelf.support] -= shelf.coef
             self.errors[shelf.variables] += self.product(shelf.variables, change, self.rung)
         self._shelves = []
 
@@ -180,7 +181,7 @@ class State:
 
     def _penalties(self, variables: np.ndarray) -> np.ndarray:
         out = np.empty((2, variables.size))
-        fill_penalties(self._terms, self.coef, variables, self._ties, out)
+        fill_penalties(self._terms, self.coef, variables, self._tie_break, out)
         return out
 
     def _rows(self, variables: np.ndarray) -> _Rows:
