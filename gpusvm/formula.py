@@ -13,7 +13,10 @@ import numpy as np
 
 
 class Op(IntEnum):
-    """What a step computes, from two rows x and z or from earlier values a and b."""
+    """What a step computes, from two rows x and z or from earlier values a and b.
+
+    The CPU's loop relies on the order: measures, then steps with a term for each row, then maps.
+    """
 
     INTEGER_DOT = 0  # Σ x·z of rows that hold two int16 in each entry
     DOT = 1  # Σ x·z
@@ -29,6 +32,7 @@ class Op(IntEnum):
     MULTIPLY = 11  # a·b
 
 
+#: Those that a formula may state.
 MEASURES = (Op.DOT, Op.SQUARED_DISTANCE, Op.MANHATTAN)
 
 
@@ -44,6 +48,11 @@ class Formula(NamedTuple):
     def ops(self) -> set[Op]:
         """Every operation in the formula."""
         return {self.op}.union(*(operand.ops() for operand in self.operands))
+
+    def is_definite(self) -> bool:
+        """Whether the kernel is sure to be positive semi-definite."""
+        doubtful = self.op == Op.TANH or (self.op == Op.POWER and self.shift < 0)
+        return not doubtful and all(operand.is_definite() for operand in self.operands)
 
 
 DOT = Formula(Op.DOT)

@@ -16,7 +16,7 @@ from gpusvm.backends.base import Backend
 from gpusvm.backends.inputs import float64_rows, host_array
 from gpusvm.estimators import checks, diagnosis, interop
 from gpusvm.estimators.checkpoint import Checkpoint
-from gpusvm.estimators.expansion import Expansion
+from gpusvm.estimators.expansion import Election, Expansion
 from gpusvm.estimators.formulations import Formulation
 from gpusvm.estimators.job import Job, assemble
 from gpusvm.estimators.normals import project
@@ -201,10 +201,15 @@ class BaseSVM(BaseEstimator, ABC):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
         X = checks.features(self, X, self.kernel_, fitting=False)
-        tolerance, intercept = self._score_tolerance(), self.intercept_ if winners_only else None
-        chunks = self._expansion.scores(X, self.device, self.precision, tolerance, intercept)
+        tolerance, election = self._score_tolerance(), self._election() if winners_only else None
+        chunks = self._expansion.scores(X, self.device, self.precision, tolerance, election)
         results = [finish(chunk + self.intercept_) for chunk in chunks]
         return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _election(self) -> Election:
+        # A model from another library has no record of its margins.
+        narrowest = float(self.margin_.min()) if hasattr(self, "margin_") else 0.0
+        return Election(self.intercept_, 2 / narrowest if narrowest else math.inf)
 
     def _score_tolerance(self) -> float:
         return self.tol

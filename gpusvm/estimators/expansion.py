@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +25,7 @@ from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import ComputedGram, make_rows, starts_in_float32
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows, take_rows
 from gpusvm.gram.scores import accurate_sums, sums_noise
-from gpusvm.gram.screening import LEAST_DOUBT, screened
+from gpusvm.gram.screening import screen
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.kernels.algebra import RowFunction, row_factors
 
@@ -38,6 +38,14 @@ def class_pairs(classes: int) -> tuple[np.ndarray, np.ndarray]:
     """The first and the second class of each pair, in LIBSVM's order."""
     first, second = np.triu_indices(classes, 1)
     return first, second
+
+
+class Election(NamedTuple):
+    """What it takes to tell when a row's class is beyond doubt."""
+
+    intercept: np.ndarray
+    #: The largest ‖w‖ of the decision functions; infinite if that is not known.
+    longest_normal: float
 
 
 class Expansion:
@@ -85,11 +93,11 @@ class Expansion:
         device: str,
         precision: str,
         tolerance: float,
-        intercept: np.ndarray | None = None,
+        election: Election | None = None,
     ) -> Iterator[np.ndarray]:
         """Yield, for one chunk of X after another, a column of sums for each decision function.
 
-        They are within `tolerance`; or, given the `intercept`, near enough to elect the same class.
+        They are within `tolerance`; or, for an `election`, near enough to give the same class.
         """
         count = count_rows(X)
         entries = terms_per_row(X) if isinstance(self.kernel, Kernel | str) else 1
@@ -104,10 +112,10 @@ class Expansion:
                     backend, single = self._plan(X, device, precision)
                     with backend.active():
                         gram, rows, columns = self._gram(backend, chunk, start, single)
-                        if intercept is None:
+                        if election is None:
                             scores = self.sums(gram, rows, columns, tolerance)
                         else:
-                            scores = self._decisive_sums(gram, rows, columns, tolerance, intercept)
+                            scores = self._decisive_sums(gram, rows, columns, tolerance, election)
                         del gram
                     backend.release()
             if not np.isfinite(scores).all():
@@ -173,35 +181,39 @@ class Expansion:
         return ComputedGram(formula, left, right, single), rows, columns
 
     def _decisive_sums(
-        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float, intercept: Any
+        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float, vote: Election
     ) -> np.ndarray:
-        """Each row's scores on the first rung that leaves no doubt about its class."""
-        ladder = screened(gram, self.coef, self.edges) if isinstance(gram, ComputedGram) else gram
-        scores, left = np.empty((rows.size, intercept.size)), np.arange(rows.size)
-        for rung in range(ladder.rungs):
-            scores[left] = found = self.sums(ladder, rows[left], columns, math.inf, rung)
-            if rung < ladder.rungs - 1:
-                screening = rung == 0 and ladder is not gram
-                product = rows[left], columns, self.coef, self.edges
-                noise = 2**0.5 * sums_noise(ladder, *product, 0 if screening else tolerance, rung)
-                if screening:
-                    noise = np.maximum(noise, LEAST_DOUBT)
-                decided = are_decided(found + intercept, noise, len(self.coef) + 1)
-                left = left[~(decided | ((noise <= tolerance) & (not screening)))]
+        """Each row's scores in the first precision that leaves no doubt about its class."""
+        scores, left = np.empty((rows.size, vote.intercept.size)), np.arange(rows.size)
+        classes = len(self.coef) + 1
+        if rough := screen(gram, self.coef, self.edges, vote.longest_normal):
+            scores = self._add_pairs(rough[0])
+            left = left[~are_decided(scores + vote.intercept, rough[1], classes)]
+        for rung in range(gram.rungs):
             if not left.size:
                 break
+            product = rows[left], columns, self.coef, self.edges
+            scores[left] = found = self._add_pairs(accurate_sums(gram, *product, math.inf, rung))
+            if rung < gram.rungs - 1:
+                noise = 2**0.5 * sums_noise(gram, *product, tolerance, rung)
+                decided = are_decided(found + vote.intercept, noise, classes)
+                left = left[~(decided | (noise <= tolerance))]
         return scores
 
     def sums(
-        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float, rung: int = 0
+        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float
     ) -> np.ndarray:
         """The scores of `rows` of any Gram matrix that has the support vectors as `columns`."""
+        if len(self.coef) > 1:  # A pair's score adds two sums, whose roundings are independent.
+            tolerance /= 2**0.5
+        return self._add_pairs(accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance))
+
+    def _add_pairs(self, sums: np.ndarray) -> np.ndarray:
+        """From each class's sums against each other class, the score of each pair."""
         if len(self.coef) == 1:
-            return accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance, rung)[:, 0]
-        # A pair's score adds two sums, whose roundings are independent.
-        sums = accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance / 2**0.5, rung)
+            return sums[:, 0]
         first, second = class_pairs(self.edges.size - 1)
-        sums, against = sums.reshape(rows.size, -1), len(self.coef)
+        sums, against = sums.reshape(len(sums), -1), len(self.coef)
         scores = sums.take(first * against + second - 1, axis=1)
         scores += sums.take(second * against + first, axis=1)
         return scores

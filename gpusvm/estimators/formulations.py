@@ -53,8 +53,6 @@ class Formulation(NamedTuple):
 
     problems: Problems
     bound: float
-    #: The error's message, if a problem has no margin.
-    no_margin: str = ""
     #: Was taken from the targets, and goes back into the intercept.
     centre: float = 0.0
     #: Whether free rows must score above 0, rather than 0 give or take the gap.
@@ -84,16 +82,20 @@ class Formulation(NamedTuple):
     def machines(self, solutions: Solutions) -> Machines:
         factor, intercept = self.scaling(solutions)
         if not factor.all():
-            raise ValueError(self.no_margin)
+            raise ValueError(self.problems.no_margin)
         problems, coef, summary = self.problems, solutions.coef, solutions.summary
         if problems.repeats_rows:
             coef = coef[: coef.size // 2] + coef[coef.size // 2 :]
         support = coef.nonzero()[0]
         owners = np.arange(summary.size).repeat(np.diff(support.searchsorted(problems.ends)))
         return Machines(
-            *(problems.rows[support], coef[support] * factor[owners], owners),
-            *(intercept, self.bound * factor),
-            *(summary[name] * factor * factor for name in ("squared_norm", "objective")),
+            rows=problems.rows[support],
+            coef=coef[support] * factor[owners],
+            problem=owners,
+            intercept=intercept,
+            bound=self.bound * factor,
+            squared_norm=summary["squared_norm"] * factor * factor,
+            objective=summary["objective"] * factor * factor,
         )
 
 
@@ -106,8 +108,10 @@ def c_classification(pairs: Pairs, C: float) -> Formulation:
         "tell apart in float64. Use a finite C."
     )
     box, start = (np.minimum(ends, 0), np.maximum(ends, 0)), np.zeros(rows.size)
-    problems = Problems(rows, -signs, *box, start, edges[::2].copy(), needs_margin=hard)
-    return Formulation(problems, C, no_margin)
+    problems = Problems(
+        rows, -signs, *box, start, edges[::2].copy(), needs_margin=hard, no_margin=no_margin
+    )
+    return Formulation(problems, C)
 
 
 def smooth_classification(pairs: Pairs, C: float, loss: str, largest_value: float) -> Formulation:
@@ -153,8 +157,9 @@ def nu_classification(pairs: Pairs, nu: float) -> Formulation:
         unit=None,
         needs_margin=True,
         groups_each=2,
+        no_margin=no_margin,
     )
-    return Formulation(problems, 1.0, no_margin, overdrawn=np.maximum(wanted / totals - 1, 0))
+    return Formulation(problems, 1.0, overdrawn=np.maximum(wanted / totals - 1, 0))
 
 
 def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Formulation:
@@ -198,5 +203,6 @@ def regression(
         needs_margin=math.isinf(C),
         repeats_rows=True,
         groups_each=edges.size - 1,
+        no_margin=no_margin,
     )
-    return Formulation(problems, C, no_margin, centre)
+    return Formulation(problems, C, centre)

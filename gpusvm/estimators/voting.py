@@ -118,14 +118,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows, or of their weight, whose class is predicted rightly."""
+        # scikit-learn's checks outlast a small fit.
         if sample_weight is None and self._are_known_labels(y, getattr(X, "shape", ())):
-            return float(
-                np.mean(self.predict(X) == y)
-            )  # scikit-learn's checks outlast a small fit.
+            return float(np.mean(self.predict(X) == y))
         return super().score(X, y, sample_weight)
 
     def _are_known_labels(self, y: Any, shape: tuple[int, ...]) -> bool:
-        if not (type(y) is np.ndarray and y.shape == shape[:1] and hasattr(self, "classes_")):
+        if not (type(y) is np.ndarray and y.shape == shape[:1] != () and hasattr(self, "classes_")):
             return False
         return y.dtype == self.classes_.dtype != object and bool(np.isin(y, self.classes_).all())
 

@@ -16,13 +16,13 @@ def rescaling(problems: Problems, guess: np.ndarray, growth: float) -> np.ndarra
         return growth
     if problems.start.any():  # ν fixes the sum, whatever C is.
         wanted, totals = (problems.sums(np.abs(coef)) for coef in (problems.start, guess))
-        return problems.spread(wanted / np.where(totals > 0, totals, wanted))
+        return problems.for_variables(wanted / np.where(totals > 0, totals, wanted))
     if not 1 <= growth < np.inf:
         return growth if 0 < growth < 1 else 1.0
     # Coefficients at their bound grow with it. Free ones, which fit their rows, hardly change.
     bounded = np.abs(guess) * (growth / (1 - 1e-9)) >= problems.upper - problems.lower
     scaled = 4 * problems.sums(bounded) > problems.sums(guess != 0)
-    return problems.spread(np.where(scaled, growth, 1.0))
+    return problems.for_variables(np.where(scaled, growth, 1.0))
 
 
 class EarlierFit:

@@ -31,7 +31,9 @@ def sums_noise(
     at_risk = np.flatnonzero(aligned > tolerance)
     if not at_risk.size:
         return worst
-    tried = np.random.default_rng(0).choice(at_risk, min(PROBED, at_risk.size), replace=False)
+    # The noisiest too, which may be a small cluster of their own.
+    some = np.random.default_rng(0).choice(at_risk, min(PROBED, at_risk.size), replace=False)
+    tried = np.union1d(some, worst.argsort()[-PROBED // 2 :])
     selection = gram.select(rows[tried])
     rough, fine = (gram.sums(selection, columns, weights, edges, at) for at in (rung, rung + 1))
     off = np.abs(gram.backend.to_host(rough - fine)).max(axis=(1, 2))

@@ -1,68 +1,71 @@
-"""A rung below float32, which screens out the rows whose class is beyond doubt.
+"""Rough sums in int16, which screen out the rows whose class is beyond doubt.
 
 With wide dense rows, prediction is all products, and x86 processors take those of int16 up to
-twice as fast. The scores are good to about three digits, so they are never returned.
+twice as fast. The sums are good to about three digits, so they are never returned as scores.
 """
-
-import functools
 
 import numpy as np
 
-from gpusvm.backends.base import Points
 from gpusvm.backends.cpu.integers import STEPS, integer_points
 from gpusvm.backends.select import CPU
 from gpusvm.formula import Op, lower
+from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import FLOAT32_RANGE, ComputedGram, Rung
-from gpusvm.gram.rounding import Rounding, RoundingRules, noise
+from gpusvm.gram.rounding import SIGMAS, RoundingRules, alignment, noise
 from gpusvm.host.lanes import FAST_INTEGERS
 
 #: With fewer features, or fewer rows on a side, the products do not repay rounding the rows.
 FEWEST_FEATURES, FEWEST_ROWS = 64, 400
 #: The margin is at 1, so more noise than this leaves many rows to be scored again.
 LOUDEST = 0.1
-#: With a small C the estimate is low for the slope of the scores. So rows this near to a boundary
-#: are scored again in any case; they are few.
-LEAST_DOUBT = 0.01
+#: Rounded by a draw, an entry is off by a standard deviation of at most half a step.
+GRAIN = 0.5 / STEPS
 
 
-def screened(gram: ComputedGram, weights: np.ndarray, edges: np.ndarray) -> ComputedGram:
-    """`gram` with the further rung, if that would speed up these sums; or else as it is."""
-    left, right = gram.left, gram.right
-    suits = FAST_INTEGERS and gram.backend is CPU and gram.ladder[0] == Rung(np.float32, False)
-    if not suits or left.sparse or Op.MANHATTAN in gram.formula.ops():
-        return gram
+def screen(
+    gram: Gram, weights: np.ndarray, edges: np.ndarray, longest_normal: float
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """All rows' `gram.sums`, and how far each row's scores may be off; None if that would not pay.
+
+    A score adds up to two of the sums, and its ‖w‖ is at most `longest_normal`.
+    """
+    if not (isinstance(gram, ComputedGram) and _suits(gram)):
+        return None
+    doubt = _noise(gram, weights, edges, longest_normal)
+    if not np.median(doubt) < LOUDEST:
+        return None
+    left, right = (integer_points(side.points(np.float32)) for side in (gram.left, gram.right))
+    program = lower(gram.formula, direct=False, step_factor=len(left.factors) - 1)
+    rows, columns = np.arange(left.norms.size), np.arange(right.norms.size)
+    return CPU.times(program, left, rows, right, columns, CPU.to_device(weights), edges), doubt
+
+
+def _suits(gram: ComputedGram) -> bool:
+    left, right, formula = gram.left, gram.right, gram.formula
+    if not (FAST_INTEGERS and gram.backend is CPU and gram.ladder[0] == Rung(np.float32, False)):
+        return False
+    if left.sparse or Op.MANHATTAN in formula.ops() or not formula.is_definite():
+        return False
     if left.terms < FEWEST_FEATURES or min(len(left.X), len(right.X)) < FEWEST_ROWS:
-        return gram
+        return False
     norms = np.append(left.norms(np.float32), right.norms(np.float32))
-    if not ((norms == 0) | (np.abs(np.log(norms + 1e-300)) < np.log(FLOAT32_RANGE))).all():
-        return gram
-    screen = ScreenedGram(gram)
-    return screen if np.median(noise(*screen.rounding(0), weights, edges)) < LOUDEST else gram
+    return bool(((norms == 0) | ((norms > 1 / FLOAT32_RANGE) & (norms < FLOAT32_RANGE))).all())
 
 
-class ScreenedGram(ComputedGram):
-    """Rung 0 is in int16, and is only for `sums`. The others are those of `gram`."""
+def _noise(
+    gram: ComputedGram, weights: np.ndarray, edges: np.ndarray, longest_normal: float
+) -> np.ndarray:
+    """The support vectors' roundings are independent, but a row's own is in all its terms.
 
-    def __init__(self, gram: ComputedGram) -> None:
-        vars(self).update(vars(gram))
-        self._gram, self.rungs = gram, 1 + gram.rungs
-        # Rounded by a draw, an entry is off by a standard deviation of at most half a step.
-        left, right = (
-            RoundingRules(
-                side.norms(np.float32), side.factors, side.terms, np.float32, False, 0.5 / STEPS
-            ).estimate(gram.formula)
-            for side in (gram.left, gram.right)
-        )
-        self._sides = left, right
-
-    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
-        return self._gram.rounding(rung - 1) if rung else self._sides
-
-    def _points(self, rung: int) -> tuple[np.ndarray, Points, Points]:
-        return self._gram._points(rung - 1) if rung else self._integers
-
-    @functools.cached_property
-    def _integers(self) -> tuple[np.ndarray, Points, Points]:
-        _, left, right = self._gram._points(0)
-        program = lower(self.formula, direct=False, step_factor=len(left.factors))
-        return program, integer_points(left), integer_points(right)
+    It moves the row by √2·m·r in the kernel's feature space, and so a score by ‖w‖ times that.
+    """
+    left, right = (
+        RoundingRules(
+            side.norms(np.float32), side.factors, side.terms, np.float32, False, GRAIN
+        ).estimate(gram.formula)
+        for side in (gram.left, gram.right)
+    )
+    # Float32's own roundings may all go one way, as they do with a tiny γ.
+    right = right._replace(relative=np.maximum(right.relative, 2.0**-24 * alignment(edges[-1])))
+    own = SIGMAS * left.magnitude * left.relative * longest_normal
+    return 2**0.5 * np.hypot(noise(left, right, weights, edges), own)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit, types
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, register_jitable
 
 logger = logging.getLogger("gpusvm")
@@ -32,13 +33,14 @@ def compiled(function: Callable[..., Any]) -> Any:
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Compiling or loading a loop makes so many objects that collecting would add a quarter."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
+    with global_compiler_lock:  # Which Numba is about to take in any case.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

@@ -127,9 +127,8 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         start, number = _address(context, builder, signature, args, types.uint8), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(
-            0, LINE_BYTES, CACHE_LINE
-        ):  # To be written; keep in the second level; data.
+        # The three numbers say: to be written; keep in the second level; data.
+        for offset in range(0, LINE_BYTES, CACHE_LINE):
             address = builder.gep(start, [number(offset)])
             builder.call(function, [address, number(1), number(2), number(1)])
 

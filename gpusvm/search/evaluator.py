@@ -61,7 +61,7 @@ class Evaluator:
         held, config = 0.0, get_config()
 
         def follow(ready: _Ready) -> None:
-            workspace = ready.fitter.workspace(ready.source.gram)
+            workspace = ready.fitter.workspace()
             with config_context(**config):  # scikit-learn's settings belong to a thread.
                 for number, model in ready.chain.links:
                     svm = wrappers.innermost(model)[1]

@@ -89,23 +89,19 @@ class Trial:
         """Score a fitted model. `seen` is the test rows as its SVM would see them, if known."""
         (train, test), began = self.splits[fold], time.perf_counter()
         final, record = innermost(model)[1], {"fit_error": None, "fit_time": fit_time}
-        direct = seen is not None and self._only_ask_for_responses and answers_as_final(model)
-        X, y = (
-            _safe_split(model, self.X, self.y, test, train) if not direct else (seen, self._y(test))
-        )
-        record["test_scores"] = self._score(final if direct else model, X, y, test)
+        if seen is not None and self._only_ask_for_responses and answers_as_final(model):
+            judged, test_rows = final, lambda: seen
+        else:
+            judged, test_rows = model, lambda: self.test_rows(model, fold)
+        record["test_scores"] = self._score(judged, test_rows(), test)
         record["score_time"] = time.perf_counter() - began
         if self.return_train_score:
-            X, y = _safe_split(model, self.X, self.y, train, train)
-            record["train_scores"] = self._score(model, X, y, train)
+            X = _safe_split(model, self.X, None, train, train)[0]
+            record["train_scores"] = self._score(model, X, train)
         record["unfinished"] = type(final) in SVMS and bool(final.fit_status_)
         held_out = None
         with suppress(Exception):  # A scorer need not predict, and has its own say if it must.
-            held_out = (
-                self._held_out(final, seen)
-                if direct
-                else self._held_out(model, self.test_rows(model, fold))
-            )
+            held_out = self._held_out(judged, test_rows())
         return Outcome(candidate, fold, record, held_out)
 
     def failure(self, error: Exception, candidate: int, fold: int, fit_time: float) -> Outcome:
@@ -121,10 +117,8 @@ class Trial:
             record["train_scores"] = scores
         return Outcome(candidate, fold, record)
 
-    def _y(self, rows: np.ndarray) -> Any:
-        return None if self.y is None else _safe_indexing(self.y, rows)
-
-    def _score(self, model: Any, X: Any, y: Any, rows: np.ndarray) -> Any:
+    def _score(self, model: Any, X: Any, rows: np.ndarray) -> Any:
+        y = None if self.y is None else _safe_indexing(self.y, rows)
         params = _check_method_params(self.X, self.score_params, rows)
         return _score(model, X, y, self.scorer, params, self.error_score)
 

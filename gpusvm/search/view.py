@@ -38,6 +38,7 @@ class View:
         self.trial, self.place = trial, (group.setting, group.fold)
         self.model = group.chains[0].links[0][1]
         self._folds: dict[int, Fold] = {}
+        self._test_rows: dict[int, Any] = {}
         svm = copy.copy(wrappers.innermost(self.model)[1])
         kernel, self.classifying = named_kernel(svm), is_classifier(svm)
         if group.fold is None:
@@ -67,6 +68,12 @@ class View:
             # Stored values are ordered by class, so a held-out row keeps its true one.
             self._folds[number] = fold._replace(y=self.trial.y) if self.classifying else fold
         return self._folds[number]
+
+    def test_rows(self, number: int) -> Any:
+        """A fold's test rows, as its SVM sees them."""
+        if number not in self._test_rows:
+            self._test_rows[number] = self.data.X[self.fold(number).test]
+        return self._test_rows[number]
 
     def _fit_wrappers(self, number: int) -> tuple[Any, wrappers.Recorder]:
         return wrappers.fit_wrappers(self.model, *self.trial.training_part(self.model, number))

@@ -13,8 +13,6 @@ from gpusvm.estimators.expansion import Expansion
 from gpusvm.estimators.parameters import check_parameters
 from gpusvm.estimators.training import Source
 from gpusvm.estimators.warm_start import rescaling
-from gpusvm.formula import Formula, Op
-from gpusvm.gram.base import Gram
 from gpusvm.gram.plan import budget_bytes
 from gpusvm.host.resources import thread_count
 from gpusvm.kernels import Linear
@@ -36,10 +34,10 @@ class WarmFitter:
         self.view, self.fold, self.along, self.svm = view, view.fold(fold), along, svm
         vars(svm).update(view.columns)
         self.job = svm._prepare(view.data, self.fold.y, self.fold.weights)
-        self.test_rows = view.data.X[self.fold.test]
+        self.test_rows = view.test_rows(fold)
         # Where a fit is cut short, or has several optima, its start would show in its answer.
         limited = svm.max_iter != -1 or svm.max_time is not None
-        self._warm = not limited and _is_convex(self.job.kernel.formula([]))
+        self._warm = not limited and self.job.kernel.formula([]).is_definite()
         self._last: tuple[float, Problems, Solutions] | None = None
 
     @property
@@ -74,11 +72,10 @@ class WarmFitter:
         svm.support_, svm.shape_fit_ = position[svm.support_], (fold.train.size, svm.n_features_in_)
         return with_final(fold.wrappers, svm)
 
-    def workspace(self, gram: Gram) -> Workspace:
-        """Every link has the same rows, so small problems' blocks are kept if there is room."""
-        sizes, budget = self.job.sizes, budget_bytes(CPU, self.svm.cache_size)
-        fits = (sizes @ sizes) * gram.itemsize <= KEPT_SHARE * budget / thread_count()
-        return Workspace(keep_blocks=bool(self.along and fits))
+    def workspace(self) -> Workspace:
+        """Every link has the same rows, so small problems' blocks are kept while there is room."""
+        budget = KEPT_SHARE * budget_bytes(CPU, self.svm.cache_size) / thread_count()
+        return Workspace(kept_bytes=budget if self.along else 0)
 
     def _with_test_scores(self, svm: Any, source: Source) -> Expansion:
         test, columns = self.fold.test, svm.support_.astype(np.int64)
@@ -95,12 +92,6 @@ def _carried(problems: Problems, last: Problems, solved: Solutions, growth: floa
     factor = rescaling(problems, solved.coef, 1.0 if math.isnan(growth) else growth)
     errors = factor * (solved.errors - last.linear) + problems.linear
     return restarted(problems, factor * solved.coef, errors)
-
-
-def _is_convex(formula: Formula) -> bool:
-    """Whether the kernel is sure to be positive semi-definite."""
-    doubtful = formula.op == Op.TANH or (formula.op == Op.POWER and formula.shift < 0)
-    return not doubtful and all(map(_is_convex, formula.operands))
 
 
 class _Scored(Expansion):

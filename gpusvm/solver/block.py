@@ -40,9 +40,10 @@ class Block:
         """Take pair steps from the problem's `coef`, given the block's `errors`."""
         variables, loss = self.variables, self.problem.separable
         before, after = coef[variables], coef[variables]
+        terms, scratch = terms_of(self.problem), scratch_for(len(self.kernel), self.kernel.dtype)
+        ends = levels[0], levels[-1]
         steps, fall = take_pair_steps(
-            *(self.kernel, terms_of(self.problem), loss, variables, after, errors),
-            *((levels[0], levels[-1]), run, scratch_for(len(self.kernel), self.kernel.dtype)),
+            self.kernel, terms, loss, variables, after, errors, ends, run, scratch
         )
         if loss:
             loss = loss.take(variables)

@@ -153,10 +153,7 @@ class Pacing:
     def run(self, state: State, chosen: WorkingSet, steps_taken: int) -> Run:
         """Where a working set's pair steps stop."""
         settings, gap = self.settings, chosen.survey.gap
-        tolerance, cut = (
-            settings.tol * chosen.survey.unit,
-            HELD_CUT if self._holding else CUT,
-        )
+        tolerance, cut = settings.tol * chosen.survey.unit, HELD_CUT if self._holding else CUT
         if chosen.variables.size < state.active.size:
             target = max(tolerance / 2, cut * gap)
         else:

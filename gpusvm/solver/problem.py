@@ -56,6 +56,8 @@ class Problems(Problem):
     groups_each: int = 1
     #: This many in a row have the same rows, and so the same kernel block.
     variants: int = 1
+    #: If given, a problem that needs a margin and has none ends all with this ValueError.
+    no_margin: str | None = None
 
     @property
     def ends(self) -> np.ndarray:
@@ -89,7 +91,7 @@ class Problems(Problem):
         """For each problem, the sum of its variables' `values`."""
         return np.add.reduceat(values, self.ends[:-1], dtype=float)
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
+    def for_variables(self, values: np.ndarray) -> np.ndarray:
         """For each variable, the value of its problem."""
         return values.repeat(np.diff(self.ends), axis=0)
 

@@ -36,7 +36,7 @@ class _Batch(NamedTuple):
     ends: np.ndarray
     splits: np.ndarray
     budgets: np.ndarray
-    #: Of all problems' variables.
+    #: Of all problems' variables. Its `split` is not used.
     terms: Terms
     linear: np.ndarray
 
@@ -66,13 +66,8 @@ def solve_small(
     sides = np.diff(slot_edges[::each])
     if variants > 1:
         rows, sides = rows[(np.arange(sides.size) % variants == 0).repeat(sides)], sides[::variants]
-    kept = workspace.blocks
-    if kept is None or (kernels := kept.get(numbers.start)) is None:
-        kernels = gram.backend.to_host(gram.blocks(rows, sides), brief=kept is None)
-    if kept is not None:
-        kept[numbers.start] = kernels
     batch = _Batch(
-        kernels,
+        workspace.blocks(gram, numbers.start, rows, sides),
         sides,
         ends,
         (edges[1::each] - ends[:-1]) * (each - 1),
@@ -119,10 +114,8 @@ def _solve_each(
     all_coef, all_errors, summary, history, runs = results
     variants, offset, found = summary.size // batch.sides.size, 0, room.found
     for number in range(summary.size):
-        span, side = (
-            slice(batch.ends[number], batch.ends[number + 1]),
-            batch.sides[number // variants],
-        )
+        span = slice(batch.ends[number], batch.ends[number + 1])
+        side = batch.sides[number // variants]
         kernel = batch.kernels[offset : offset + side * side].reshape(side, side)
         offset += side * side if (number + 1) % variants == 0 else 0
         lower, upper, _, unit, repeats_rows = batch.terms

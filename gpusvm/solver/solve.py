@@ -14,6 +14,7 @@ from gpusvm.solver.problem import HISTORY, Problems, Round, Settings, Solutions,
 from gpusvm.solver.progress import Progress, objective, squared_norm
 from gpusvm.solver.rounds import solve_in_rounds
 from gpusvm.solver.small import solve_small
+from gpusvm.solver.subproblem import PADDING
 from gpusvm.solver.workspace import Workspace
 
 #: Is told a problem's number, its latest round and its coefficients, on that problem's thread.
@@ -45,7 +46,7 @@ def solve(
                     latest = Round(*out.history[number][-1].tolist())
                     observer(number, latest, out.coef[problems.span(number)])
 
-    tasks = list(_tasks(sizes, problems.variants, largest_small, batch_values(gram)))
+    tasks = list(_tasks(problems, sizes, largest_small, batch_values(gram)))
     # Tiny tasks spend their time in Python, where threads would only wait for each other. Values
     # that are not repeatable must be asked for in a fixed order.
     cost = sum(size * size for size in sizes) * (gram.block_cost + 1)
@@ -58,20 +59,20 @@ def solve(
 
 
 def _tasks(
-    sizes: list[int], variants: int, largest_small: int, most_values: int
+    problems: Problems, sizes: list[int], largest_small: int, most_values: int
 ) -> Iterator[slice]:
     """Each large problem alone, and small ones in batches whose blocks have `most_values`."""
-    start = values = 0
+    variants, padding, start, values = problems.variants, problems.groups_each * PADDING, 0, 0
     for number in range(0, len(sizes), variants):
-        size = sizes[number]
-        if values and (size > largest_small or values + size * size > most_values):
+        size, block = sizes[number], (sizes[number] + padding) ** 2
+        if values and (size > largest_small or values + block > most_values):
             yield slice(start, number)
             start, values = number, 0
         if size > largest_small:
             start = number + variants
             yield from (slice(variant, variant + 1) for variant in range(number, start))
         else:
-            values += size * size
+            values += block
     if values:
         yield slice(start, len(sizes))
 
@@ -98,10 +99,14 @@ def _finish(
     progress = Progress(settings, report, earlier)
     state, status = solve_in_rounds(gram, problem, progress, workspace)
 
+    if status is Status.NO_MARGIN and problems.no_margin:
+        raise ValueError(problems.no_margin)
+
     found = state.survey()
     out.coef[span], out.errors[span] = state.coef, state.errors - state.slopes()
     out.history[number] = np.array(progress.history, HISTORY)
-    out.summary[number] = (
-        *(status, progress.steps, found.gap / found.unit, found.unit),
-        *(objective(state), squared_norm(state), (found.levels[0], found.levels[-1])),
-    )
+    summary = out.summary[number]
+    summary["status"], summary["steps"] = status, progress.steps
+    summary["gap"], summary["unit"] = found.gap / found.unit, found.unit
+    summary["objective"], summary["squared_norm"] = objective(state), squared_norm(state)
+    summary["levels"] = found.levels[0], found.levels[-1]

@@ -1,20 +1,34 @@
-"""What one solution leaves for the next over the same Gram matrix."""
+"""The memory and the blocks that solving leaves for the next problem over the same Gram matrix."""
 
+import threading
 from collections import deque
 from contextlib import suppress
 
 import numpy as np
 
 from gpusvm.backends.base import Array, Backend
+from gpusvm.gram.base import Gram
 
 
 class Workspace:
-    """With `keep_blocks`, all calls that share it must be for problems of the same rows."""
+    """If it keeps any bytes of blocks, all calls that share it must have the same rows."""
 
-    def __init__(self, keep_blocks: bool = False) -> None:
-        #: The blocks of each batch of small problems, by its first problem's number.
-        self.blocks: dict[int, np.ndarray] | None = {} if keep_blocks else None
+    def __init__(self, kept_bytes: float = 0) -> None:
+        self._spare_bytes, self._lock = kept_bytes, threading.Lock()
+        self._blocks: dict[int, np.ndarray] = {}
         self._rooms: deque[Array] = deque()
+
+    def blocks(self, gram: Gram, batch: int, rows: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """`gram.blocks` on the host, for the `batch` of small problems that starts at this one."""
+        if (blocks := self._blocks.get(batch)) is None:
+            size = int(sides @ sides) * gram.itemsize
+            with self._lock:
+                keep = size <= self._spare_bytes
+                self._spare_bytes -= size * keep
+            blocks = gram.backend.to_host(gram.blocks(rows, sides), brief=not keep)
+            if keep:
+                self._blocks[batch] = blocks
+        return blocks
 
     def room(self, backend: Backend, size: int, dtype: type) -> Array:
         """Memory for a working set's block. Fresh pages cost as much as cheap kernel values."""
@@ -32,4 +46,5 @@ class Workspace:
 
     def economise(self) -> None:
         self._rooms.clear()
-        self.blocks = None
+        self._blocks.clear()
+        self._spare_bytes = 0

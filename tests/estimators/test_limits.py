@@ -11,6 +11,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from gpusvm import SVC, NuSVC
+from gpusvm.gram.base import Gram
+from gpusvm.solver.pacing import BLOCK_BYTES
 from tests import oracle
 from tests.estimators.examples import FIVE, fit_right, labels, normal, scores, targets
 
@@ -136,3 +138,21 @@ def test_a_warm_start_survives_other_classes_losses_and_features():
 
 def test_without_a_warm_start_a_fit_forgets_the_last():
     assert_array_equal(SVC().fit(X, 1 - Y).fit(X, Y).dual_coef_, SVC().fit(X, Y).dual_coef_)
+
+
+@pytest.mark.parametrize("model", [SVC(C=np.inf), NuSVC(nu=0.05)], ids=repr)
+def test_the_first_pair_without_a_margin_ends_the_fit(model, monkeypatch):
+    solver, calls = sys.modules["gpusvm.solver.solve"], []
+    original = solver.solve_in_rounds
+    monkeypatch.setattr(solver, "solve_in_rounds", lambda *a: calls.append(a) or original(*a))
+    monkeypatch.setenv("GPUSVM_NUM_THREADS", "1")
+    with pytest.raises(ValueError, match="margin"):
+        model.set_params(kernel="linear", device="cpu").fit(normal(400, 2), np.arange(400) % 10)
+    assert len(calls) == 1
+
+
+def test_the_blocks_of_tiny_pairs_are_budgeted_with_their_padding(monkeypatch):
+    sizes, original = [], Gram.blocks
+    monkeypatch.setattr(Gram, "blocks", lambda *a: sizes.append(a[2] @ a[2]) or original(*a))
+    NuSVC(device="cpu").fit(normal(400, 5), np.arange(400) // 2)
+    assert 8 * max(sizes) <= BLOCK_BYTES < 8 * sum(sizes)

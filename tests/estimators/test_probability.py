@@ -66,7 +66,7 @@ def test_held_out_scores_are_those_of_fits_without_the_fold(model, classes, roun
         calibration, "held_out_scores", lambda *a: calls.append((a, original(*a))) or calls[0][1]
     )
     clone(model).set_params(probability=True).fit(rows, y, weights)
-    (_, job, _, _, folds, _), found = calls[0]
+    (_, job, _, _, folds, _), (found, _) = calls[0]
     expected = np.empty((480, job.functions.size))
     for held in folds == np.arange(calibration.FOLDS)[:, np.newaxis]:
         model.set_params(decision_function_shape="ovo").fit(rows, y, weights * ~held)
@@ -79,6 +79,17 @@ def test_classes_of_one_row_are_calibrated(model):
     y = np.append(np.arange(6), np.full(14, 6))
     found = clone(model).set_params(probability=True).fit(X[:20], y).predict_proba(X)
     assert_allclose(found.sum(axis=1), 1)
+
+
+def test_many_pairs_are_calibrated_some_at_a_time(monkeypatch):
+    model, y = SVC(probability=True, random_state=0), labels(X, 6)
+    expected, sizes, original = model.fit(X, y).predict_proba(X), [], calibration.solve
+    monkeypatch.setattr(calibration, "ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(
+        calibration, "solve", lambda *a: sizes.append(a[1].rows.size) or original(*a)
+    )
+    assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-3)
+    assert max(sizes) == 120 * calibration.FOLDS
 
 
 @pytest.mark.parametrize("count", [100, 300])

@@ -5,9 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpusvm import SVC
-from gpusvm.backends.select import CPU
+from gpusvm.estimators import expansion
 from gpusvm.gram import screening
-from gpusvm.gram.rounding import noise
 from gpusvm.kernels import RBF, Polynomial
 from tests.estimators.examples import labels, normal
 
@@ -26,12 +25,26 @@ KERNELS = [RBF(), Polynomial(degree=2, coef0=1), 2 * RBF() + RBF(0.01)]
 
 @pytest.fixture(autouse=True)
 def screens(monkeypatch):
-    """The screens that were used, on any processor and however noisy."""
-    used, make = [], screening.ScreenedGram
+    """The rough sums that were taken, and their noise: on any processor, and however noisy."""
+    used = []
+
+    def screen(*arguments):
+        found = screening.screen(*arguments)
+        used.extend([found] if found else [])
+        return found and (found[0].copy(), found[1])
+
     monkeypatch.setattr(screening, "FAST_INTEGERS", True)
-    monkeypatch.setattr(screening, "LOUDEST", np.inf)
-    monkeypatch.setattr(screening, "ScreenedGram", lambda gram: used.append(make(gram)) or used[-1])
+    monkeypatch.setattr(screening, "LOUDEST", 1e300)
+    monkeypatch.setattr(expansion, "screen", screen)
     return used
+
+
+def share_of_noise(model, X, screens):
+    """The most that a rough score is off, relative to its estimate."""
+    model.predict(X)
+    ((rough, noise),) = screens
+    exact = model.set_params(precision="float64").decision_function(X) - model.intercept_
+    return (np.abs(rough.ravel() - exact) / noise).max()
 
 
 def fitted(name, kernel, classes):
@@ -43,13 +56,27 @@ def fitted(name, kernel, classes):
 @pytest.mark.parametrize("name", ROWS)
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 def test_the_estimate_covers_the_rounding(name, kernel, screens):
-    model, X = fitted(name, kernel, 2)
-    model.predict(X)
-    (screen,), weights = screens, model.dual_coef_[0]
-    rows, columns = screen.select(np.arange(500)), np.arange(weights.size)
-    rough, fine = (screen.times(rows, columns, weights, rung) for rung in (0, screen.rungs - 1))
-    assert screen.backend is CPU
-    assert 0.01 < (np.abs(rough - fine) / (1e-300 + noise(*screen.rounding(0), weights))).max() < 1
+    assert 0.005 < share_of_noise(*fitted(name, kernel, 2), screens) < 1
+
+
+@pytest.mark.large
+def test_the_estimate_covers_a_far_cluster_under_a_small_c(screens):
+    """All coefficients are equal, so the terms of a row's own rounding do not cancel."""
+    X = normal(9000, 64) * [0.5, *[0.01] * 63] + 25 * (np.arange(9000) % 3 == 0)[:, np.newaxis] * [
+        0,
+        *[1] * 63,
+    ]
+    y, X = X[:, 0] > 0, X @ np.linalg.qr(normal(64, 64, seed=1))[0]
+    model = SVC(C=2e-3, gamma=1, device="cpu").fit(X[:8000], y[:8000])
+    assert share_of_noise(model, X[8000:], screens) < 1
+
+
+def test_a_model_whose_margin_is_unknown_is_not_screened(screens):
+    model, X = fitted("normal", "rbf", 2)
+    imported = SVC.from_sklearn(model.to_sklearn()).set_params(device="cpu")
+    found = imported.predict(X)
+    assert not screens
+    assert_array_equal(found, model.predict(X))
 
 
 @pytest.mark.parametrize("name", ROWS)

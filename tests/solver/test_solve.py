@@ -124,11 +124,13 @@ def test_a_list_gives_the_bits_of_each_problem_alone(
 
 def test_variants_and_later_calls_share_their_blocks(gram, monkeypatch):
     names = ["classification", "some fixed at zero", "some rows", "some rows"]
-    problems, kept = joined([PROBLEMS[name] for name in names]), Workspace(keep_blocks=True)
+    problems, kept = (
+        joined([PROBLEMS[name] for name in names]),
+        Workspace(kept_bytes=8 * sum((n + -n % PADDING) ** 2 for n in (40, 14))),
+    )
     plain = solve(gram, problems, Settings())
     problems = dataclasses.replace(problems, variants=2)
     assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
-    assert sum(map(len, kept.blocks.values())) == sum((n + -n % PADDING) ** 2 for n in (40, 14))
     monkeypatch.setattr(gram, "block", None)
     assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
 
