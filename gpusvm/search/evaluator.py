@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from sklearn import config_context, get_config
 from sklearn.base import clone
 
+from gpusvm.backends.base import Backend
 from gpusvm.backends.select import CPU
 from gpusvm.estimators.training import Source
 from gpusvm.gram.computed import starts_in_float32
@@ -24,6 +25,7 @@ from gpusvm.search.chains import Chain, Group
 from gpusvm.search.trial import Outcome, Trial
 from gpusvm.search.view import View
 from gpusvm.search.warm import WarmFitter
+from gpusvm.solver.workspace import Workspace
 
 logger = logging.getLogger("gpusvm")
 
@@ -58,10 +60,11 @@ class Evaluator:
     def run(self, groups: list[Group], report: Report, card: str | None = None) -> None:
         """Report the outcome of every fit. `card` is the GPU for those that leave it open."""
         waiting: list[_Ready] = []
+        workspaces: dict[Backend, Workspace] = {}
         held, config = 0.0, get_config()
 
         def follow(ready: _Ready) -> None:
-            workspace = ready.fitter.workspace()
+            workspace = ready.fitter.workspace(workspaces[ready.source.gram.backend])
             with config_context(**config):  # scikit-learn's settings belong to a thread.
                 for number, model in ready.chain.links:
                     svm = wrappers.innermost(model)[1]
@@ -70,11 +73,13 @@ class Evaluator:
 
         def run_waiting() -> None:
             backends = {ready.source.gram.backend for ready in waiting}
+            workspaces.update((backend, Workspace()) for backend in backends)
             try:
                 # A narrow kernel has most support vectors, and must not be left to run alone.
                 spread(follow, sorted(waiting, key=lambda ready: -_gamma(ready.fitter.job.kernel)))
             finally:
                 waiting.clear()
+                workspaces.clear()
                 for backend in backends:
                     backend.release()
 

@@ -72,10 +72,10 @@ class WarmFitter:
         svm.support_, svm.shape_fit_ = position[svm.support_], (fold.train.size, svm.n_features_in_)
         return with_final(fold.wrappers, svm)
 
-    def workspace(self) -> Workspace:
+    def workspace(self, shared: Workspace) -> Workspace:
         """Every link has the same rows, so small problems' blocks are kept while there is room."""
         budget = KEPT_SHARE * budget_bytes(CPU, self.svm.cache_size) / thread_count()
-        return Workspace(kept_bytes=budget if self.along else 0)
+        return shared.keeping(budget if self.along else 0)
 
     def _with_test_scores(self, svm: Any, source: Source) -> Expansion:
         test, columns = self.fold.test, svm.support_.astype(np.int64)

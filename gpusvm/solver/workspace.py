@@ -18,6 +18,12 @@ class Workspace:
         self._blocks: dict[int, np.ndarray] = {}
         self._rooms: deque[Array] = deque()
 
+    def keeping(self, kept_bytes: float) -> "Workspace":
+        """A workspace for other rows on the same device, which shares only this one's rooms."""
+        other = Workspace(kept_bytes)
+        other._rooms = self._rooms
+        return other
+
     def blocks(self, gram: Gram, batch: int, rows: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """`gram.blocks` on the host, for the `batch` of small problems that starts at this one."""
         if (blocks := self._blocks.get(batch)) is None:
