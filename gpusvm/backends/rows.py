@@ -17,15 +17,16 @@ Matrix = Any
 DENSEST_SPARSE, NARROWEST_SPARSE = 0.35, 32
 #: Smaller arrays are done with before compressing them would pay.
 SMALLEST_COMPRESSED = 50_000
-#: Rows that are looked at to judge density or find a centre.
-SAMPLE_ROWS = 255
+#: Rows that are looked at to judge density or find a centre: fewer if they have many entries.
+SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_ENTRIES = 255, 63, 2**18
 #: A thread keeps a slot for every feature, so beyond this width the unused ones are dropped.
 WIDEST_SPARSE = 2**22
 
 
 def sample(X: Matrix) -> Matrix:
     """Some rows from all over X."""
-    return X[:: X.shape[0] // SAMPLE_ROWS + 1]
+    rows = min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SAMPLE_ENTRIES // max(terms_per_row(X), 1)))
+    return X[:: X.shape[0] // int(rows) + 1]
 
 
 def best_layout(X: Matrix) -> Matrix:

@@ -1,14 +1,18 @@
 """Weighted sums of kernel values to a given accuracy, each row on the lowest rung that has it."""
 
+import itertools
 import math
 
 import numpy as np
 
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment, noise
+from gpusvm.host.pool import strips
 
 #: The rows that test an estimate, and the share of it that chance hardly reaches.
-PROBED, CHANCE_SHARE = 16, 0.5
+PROBED, CHANCE_SHARE = 12, 0.5
+#: Their values that are held at once.
+PROBED_VALUES = 2**20
 
 
 def sums_noise(
@@ -33,11 +37,28 @@ def sums_noise(
         return worst
     # The noisiest too, which may be a small cluster of their own.
     some = np.random.default_rng(0).choice(at_risk, min(PROBED, at_risk.size), replace=False)
-    tried = np.union1d(some, worst.argsort()[-PROBED // 2 :])
-    selection = gram.select(rows[tried])
-    rough, fine = (gram.sums(selection, columns, weights, edges, at) for at in (rung, rung + 1))
-    off = np.abs(gram.backend.to_host(rough - fine)).max(axis=(1, 2))
+    tried = np.union1d(some, worst.argsort()[-PROBED // 3 :])
+    off = _deviation(gram, rows[tried], columns, weights, edges, rung)
     return aligned if (off > CHANCE_SHARE * worst[tried]).any() else worst
+
+
+def _deviation(
+    gram: Gram,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    edges: np.ndarray,
+    rung: int,
+) -> np.ndarray:
+    """For a few rows, the most that a sum differs on the next rung. `sums` would be slower."""
+    off = np.zeros((edges.size - 1, len(weights), rows.size))
+    for strip in strips(columns.size, rows.size, PROBED_VALUES):
+        rough, fine = (gram.block(rows, columns[strip], at) for at in (rung, rung + 1))
+        values, factors = gram.backend.to_host(rough - fine), weights[:, strip]
+        for segment, ends in enumerate(itertools.pairwise((edges - strip.start).clip(0))):
+            span = slice(*ends)
+            off[segment] += np.einsum("tj,ij->ti", factors[:, span], values[:, span])
+    return np.abs(off).max(axis=(0, 1))
 
 
 def accurate_sums(

@@ -20,6 +20,8 @@ THIN_SHARE = 0.25
 #: Filling a band costs the same for one column as for a strip. So for such rows, fewer new columns
 #: than this are not kept, if the product is of no more values than the second number.
 FEWEST_FILLED, MOST_PICKED = 32, 2**22
+#: A symmetric block is computed for less than its values take to find, up to this many reads each.
+READS_PER_PICK = 16
 
 
 class _Run(NamedTuple):
@@ -159,7 +161,8 @@ class CachedGram(_StoredGram):
 
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         """A working set's free rows have moved before, so most of its block can be read."""
-        if rung or out is None or not self.capacity:
+        dear = self.block_cost > READS_PER_PICK * self.backend.read_cost
+        if rung or out is None or not (self.capacity and dear):
             return self.source.block(rows, columns, rung, out)
         backend, bands = self.backend, self.band_of[columns]
         breaks = [0, *np.flatnonzero(bands[1:] != bands[:-1]) + 1, columns.size]

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment
-from gpusvm.gram.scores import sums_noise
+from gpusvm.gram.scores import CHANCE_SHARE, PROBED
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.lanes import count, load, load_like, multiply_add, store, widen
 from gpusvm.solver.certificate import PROMISED_TOLS
@@ -87,23 +87,30 @@ def solve_small(
     ]
 
     allowed_noise = (PROMISED_TOLS - 1) * settings.tol * summary["unit"] / 2
-    quiet = _are_quiet(gram, problems.rows, out.coef, ends, allowed_noise)
+    quiet = _are_quiet(gram, problems, out, ends, allowed_noise)
     summary["status"][quiet & (summary["gap"] <= settings.tol)] = Status.CONVERGED
 
 
 def _are_quiet(
-    gram: Gram, rows: np.ndarray, coef: np.ndarray, ends: np.ndarray, allowed: np.ndarray
+    gram: Gram, problems: Problems, out: Solutions, ends: np.ndarray, allowed: np.ndarray
 ) -> np.ndarray:
-    """For each problem, whether rounding leaves its every error within `allowed` of the truth."""
-    noise = gram.worst_noise(coef, ends)
+    """For each problem, whether rounding leaves its every error within `allowed` of the truth.
+
+    If it might not, were all terms to round alike, some errors are tried on the next rung.
+    """
+    noise = gram.worst_noise(out.coef, ends)
+    quiet, used = noise <= allowed, out.coef[ends[0] : ends[-1]] != 0
     if gram.rungs > 1:
-        support = np.add.reduceat(coef[ends[0] : ends[-1]] != 0, ends[:-1] - ends[0], dtype=float)
-        for at in ((noise <= allowed) & (allowed < noise * alignment(support))).nonzero()[0]:
-            own, weights = rows[ends[at] : ends[at + 1]], coef[ends[at] : ends[at + 1]]
-            used = weights.nonzero()[0]
-            product = own[used], weights[np.newaxis, used], np.array([0, used.size])
-            noise[at] = sums_noise(gram, np.unique(own), *product, allowed[at], 0).max()
-    return noise <= allowed
+        aligned = noise * alignment(np.add.reduceat(used, ends[:-1] - ends[0], dtype=float))
+        for at in (quiet & (aligned > allowed)).nonzero()[0]:
+            start, stop = ends[at : at + 2].tolist()
+            support = start + out.coef[start:stop].nonzero()[0]
+            tried = np.arange(start, stop, 1 + (stop - start) // PROBED)
+            values = gram.block(problems.rows[tried], problems.rows[support], 1)
+            exact = (gram.backend.to_host(values) * out.coef[support]).sum(axis=1)
+            off = np.abs(exact + problems.linear[tried] - out.errors[tried]).max()
+            quiet[at] = off <= CHANCE_SHARE * noise[at]
+    return quiet
 
 
 @compiled

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from gpusvm import SVC, SVR, NuSVR
+from gpusvm.gram.computed import ComputedGram
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 
@@ -149,3 +150,18 @@ def test_labels_next_to_the_boundary_are_those_of_float64(device):
     near = np.flatnonzero(np.abs(truth) > model.tol)
     near = near[np.abs(truth[near]).argsort()[:5000]]
     np.testing.assert_array_equal(model.predict(rows[near]), exact.predict(rows[near]))
+
+
+def test_roundings_that_all_go_one_way_are_found_in_a_single_block(monkeypatch):
+    X, block = normal(1500, 3), ComputedGram.block
+    y = labels(X, noise=9)
+    signs = np.float32(2 * y - 1)
+
+    def biased(gram, rows, columns, rung, out=None):
+        values = block(gram, rows, columns, rung, out)
+        if rung == 0:  # Each is small beside the tolerance, but their sum is not.
+            values += np.float32(2**-21) * np.outer(signs[rows], signs[columns])
+        return values
+
+    monkeypatch.setattr(ComputedGram, "block", biased)
+    fit_right(SVC(C=10, device="cpu"), X, y)
