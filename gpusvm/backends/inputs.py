@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from gpusvm.backends.rows import Matrix
-from gpusvm.backends.select import backend_holding
+from gpusvm.backends.base import Backend
+from gpusvm.backends.rows import Matrix, terms_per_row
+from gpusvm.backends.select import CPU, backend_holding, choose_backend
 from gpusvm.host.pool import spread, strips
 
 FLOATS = (np.float64, np.float32)
@@ -25,6 +26,18 @@ def on_gpu(array: Any) -> bool:
 def beside(array: Any) -> AbstractContextManager[None]:
     """Within this, operations run where `array` lies, which need not be the current card."""
     return backend_holding(array).active() if on_gpu(array) else nullcontext()
+
+
+def backend_for(X: Any, device: str, nanoseconds: float, insist: bool = True) -> Backend:
+    """As `choose_backend`, but "auto" leaves X on the card where it lies."""
+    if device == "auto" and on_gpu(X):
+        return backend_holding(X)
+    return choose_backend(device, nanoseconds, insist)
+
+
+def cpu_value_cost(X: Matrix) -> float:
+    """Nanoseconds that one core takes for a float32 kernel value of these rows."""
+    return CPU.value_cost(terms_per_row(X), sparse.issparse(X), 4)
 
 
 def host_array(array: Any) -> Any:

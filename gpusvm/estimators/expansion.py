@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.backends.base import Backend
-from gpusvm.backends.inputs import check_finite, host_array, on_gpu
+from gpusvm.backends.inputs import backend_for, check_finite, cpu_value_cost, host_array, on_gpu
 from gpusvm.backends.rows import (
     Matrix,
     Rows,
@@ -18,7 +18,7 @@ from gpusvm.backends.rows import (
     terms_per_row,
     without_unused_features,
 )
-from gpusvm.backends.select import CPU, backend_holding, choose_backend
+from gpusvm.backends.select import CPU
 from gpusvm.estimators.normals import project, sum_normals
 from gpusvm.estimators.votes import are_decided
 from gpusvm.gram.base import Gram
@@ -130,13 +130,9 @@ class Expansion:
         """The backend, and whether to try float32."""
         work = 0.0
         if isinstance(self.kernel, Kernel):
-            support = self._layout()
-            cost = CPU.value_cost(terms_per_row(support), sparse.issparse(support), 4)
-            work = cost * X.shape[0] * support.shape[0]
-        if device == "auto" and on_gpu(X):
-            return backend_holding(X), starts_in_float32(precision, work)
+            work = cpu_value_cost(self._layout()) * X.shape[0] * self.coef.shape[1]
         # A model must predict wherever it is loaded, whichever device it was fitted on.
-        return choose_backend(device, work, insist=False), starts_in_float32(precision, work)
+        return backend_for(X, device, work, insist=False), starts_in_float32(precision, work)
 
     def _layout(self) -> Matrix:
         def lay_out() -> Matrix:

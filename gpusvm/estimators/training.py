@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.backends.base import Backend
-from gpusvm.backends.inputs import check_finite, host_array, on_gpu
-from gpusvm.backends.rows import Matrix, best_layout, terms_per_row, without_unused_features
-from gpusvm.backends.select import CPU, backend_holding, choose_backend
+from gpusvm.backends.inputs import backend_for, check_finite, cpu_value_cost, host_array
+from gpusvm.backends.rows import Matrix, best_layout, without_unused_features
+from gpusvm.backends.select import CPU
 from gpusvm.estimators.sample import first_equal_rows
 from gpusvm.formula import DOT
 from gpusvm.gram.base import Gram
@@ -67,13 +67,10 @@ class TrainingRows:
         """Roughly the nanoseconds that one core would compute for problems of these sizes."""
         if not self.has_features:
             return 0.0
-        cost = CPU.value_cost(terms_per_row(self.compact), sparse.issparse(self.compact), 4)
-        return COMPUTED_SHARE * cost * float(sizes @ sizes)
+        return COMPUTED_SHARE * cpu_value_cost(self.compact) * float(sizes @ sizes)
 
     def backend(self, device: str, sizes: np.ndarray) -> Backend:
-        if device == "auto" and on_gpu(self.X):
-            return backend_holding(self.X)
-        return choose_backend(device, self.work(sizes))
+        return backend_for(self.X, device, self.work(sizes))
 
     def source(self, backend: Backend, kernel: Any, single: bool, balanced: bool) -> Source:
         """The Gram matrix of a resolved `kernel`.
