@@ -31,7 +31,6 @@ class Checkpoint:
 
     def __init__(self, svm: Any, job: Job, problems: Problems) -> None:
         self.path, self.problems = Path(svm.checkpoint), problems
-        self._keep(problems.start)
         self.parameters = {
             name: _describe(getattr(svm, name)) for name in DEFINING if hasattr(svm, name)
         }

@@ -9,7 +9,7 @@ from gpusvm.backends.cpu import sums, tiles
 from gpusvm.formula import Program
 from gpusvm.host import resources
 from gpusvm.host.jit import read_only
-from gpusvm.host.lanes import CACHE_LINE
+from gpusvm.host.lanes import CACHE_LINE, first_aligned
 from gpusvm.host.pool import pieces, spread
 
 #: Nanoseconds on one core for a float32 value: its map and sum, and each term of its measure.
@@ -30,7 +30,7 @@ class CpuBackend(Backend):
 
     def empty(self, size: int, dtype: Any) -> Array:
         room = np.empty(size + CACHE_LINE, dtype)
-        return room[-room.ctypes.data % CACHE_LINE // room.itemsize :][:size]
+        return room[first_aligned(room) :][:size]
 
     def to_device(self, array: Array, dtype: Array = None) -> Array:
         return np.ascontiguousarray(array, dtype)
