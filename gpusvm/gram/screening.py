@@ -1,7 +1,7 @@
 """Rough sums in int16, which screen out the rows whose class is beyond doubt.
 
-With wide dense rows, prediction is all products, and x86 processors take those of int16 up to
-twice as fast. The sums are good to about three digits, so they are never returned as scores.
+With wide dense rows, prediction is all products, and x86 processors take those of int16
+faster. The sums are good to about three digits, so they are never returned as scores.
 """
 
 import numpy as np

@@ -53,7 +53,7 @@ def subroutine(function: Callable[..., Any]) -> Any:
 def keep_compact(_: Any) -> Any:
     """Have LLVM unroll and vectorise nothing further in the calling function.
 
-    It would try again at each level of inlining, which doubles the time to compile.
+    It would try again at each level of inlining, which doubles its part of compiling.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -26,7 +26,7 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 
 #: Two x86 registers, or four of NEON's: six such sums and their operands fill the register file.
 VECTOR_BYTES = 128 if "+avx512f" in _FEATURES else 64
-#: Whether products of int16 take half the time of float32's.
+#: Whether products of int16 are faster than those of float32.
 FAST_INTEGERS = "+avx2" in _FEATURES
 #: Eight AVX2 registers: enough independent sums to hide the latency of a multiply-add.
 LINE_BYTES = 256
