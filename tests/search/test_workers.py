@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections import Counter
+import time
 
 import joblib
 import pytest
@@ -68,42 +68,94 @@ def test_several_cards_in_one_machine(binary, standin):
     assert used == {"cuda:1"}
 
 
-def test_dask_cluster_that_loses_a_worker(tmp_path):
+@pytest.fixture
+def search_on_cluster():
+    """Searches on two Dask workers, and checks the result. The scorer travels with the data.
+
+    It calls `arrive` each time it reaches a worker, and `score` with a count before each score.
+    """
     dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
     X, y = make_classification(600, 20, random_state=0)
     grid = {"C": [1, 4], "gamma": [0.001, 0.003, 0.01, 0.03, 0.1, 0.3]}
 
-    class Scorer:
-        """Travels with the data and notes each arrival. Kills the first worker that it reached."""
+    def search(arrive, score):
+        class Scorer:
+            def __init__(self):
+                self.calls = 0
 
-        def __init__(self):
-            self.folder = tmp_path
+            def __setstate__(self, state):
+                vars(self).update(state, calls=0)
+                arrive()
 
-        def __setstate__(self, state):
-            vars(self).update(state, calls=0)
-            with (self.folder / "arrivals").open("a") as file:
-                print(os.getpid(), file=file)
+            def __call__(self, model, X, y):
+                self.calls += 1
+                score(self.calls)
+                return model.score(X, y)
 
-        def __call__(self, model, X, y):
-            self.calls += 1
-            first = (self.folder / "arrivals").read_text().split()[0]
-            if self.calls == 3 and first == str(os.getpid()):
-                (self.folder / "killed").touch()
-                os.kill(os.getpid(), signal.SIGKILL)
-            return model.score(X, y)
+        found = SearchCV(SVC(), grid, cv=2, scoring=Scorer(), error_score="raise").fit(X, y)
+        with joblib.parallel_config(backend="sequential"):
+            assert_identical(found, SearchCV(SVC(), grid, cv=2).fit(X, y))
 
+    settings = {
+        "distributed.comm.timeouts.connect": "5s",  # Else a dead worker is called for 30 s.
+        # On a timer, this takes the data from a worker that happens to be idle.
+        "distributed.scheduler.active-memory-manager.start": False,
+    }
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     options["scheduler_kwargs"] = {"dashboard": False}  # Its port is still opened, so any free one.
     with (
-        # By default Dask keeps calling a dead worker for 30 s.
-        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
+        dask.config.set(settings),
         distributed.LocalCluster(host="127.0.0.1", scheduler_port=0, **options) as cluster,
         distributed.Client(cluster),
         joblib.parallel_config(backend="dask"),
     ):
-        found = SearchCV(SVC(), grid, cv=2, scoring=Scorer(), error_score="raise").fit(X, y)
-    assert (tmp_path / "killed").exists()
-    arrivals = Counter((tmp_path / "arrivals").read_text().split())
-    assert len(arrivals) >= 2
-    assert set(arrivals.values()) == {1}
-    assert_identical(found, SearchCV(SVC(), grid, cv=2).fit(X, y))
+        yield search
+
+
+def register(path):
+    """A list of processes that all workers share. Its class is local, so that it can be sent."""
+
+    class Register:
+        def sign(self):
+            with path.open("a") as file:
+                print(os.getpid(), file=file)
+
+        def names(self):
+            return [int(name) for name in path.read_text().split()] if path.exists() else []
+
+        def wait_for(self, count):
+            deadline = time.monotonic() + 120
+            while len(self.names()) < count:
+                assert time.monotonic() < deadline, f"{path.name} has only {self.names()}"
+                time.sleep(0.02)
+
+    return Register()
+
+
+def test_the_data_reaches_each_dask_worker_once(search_on_cluster, tmp_path):
+    reached, scoring = register(tmp_path / "reached"), register(tmp_path / "scoring")
+
+    def score(calls):
+        if calls == 1:
+            scoring.sign()
+            scoring.wait_for(2)  # Neither may finish the search alone.
+
+    search_on_cluster(reached.sign, score)
+    assert len(reached.names()) == len(set(reached.names())) == 2
+
+
+def test_a_dask_worker_dies_with_the_only_copy_of_the_data(search_on_cluster, tmp_path):
+    reached, killed = register(tmp_path / "reached"), register(tmp_path / "killed")
+
+    def arrive():
+        reached.sign()
+        if reached.names()[0] != os.getpid():
+            killed.wait_for(1)
+
+    def score(calls):
+        if calls == 3 and reached.names()[0] == os.getpid():
+            killed.sign()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    search_on_cluster(arrive, score)
+    assert len(killed.names()) == 1
