@@ -48,9 +48,8 @@ class Gram(ABC):
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         """K[rows, columns], written to `out` if that is given."""
 
-    def blocks(self, rows: np.ndarray, sides: np.ndarray) -> Array:
+    def blocks(self, rows: np.ndarray, sides: np.ndarray, out: Array) -> Array:
         """The first rung's square blocks over consecutive runs of `rows`, flat and end to end."""
-        out = self.backend.empty(int(sides @ sides), self.dtype(0))
         if sides.size == 1 or not self._fill_blocks(rows, sides, out):
             for members, block in squares(rows, sides, out):
                 self.block(members, members, 0, block)

@@ -17,6 +17,7 @@ from gpusvm.host.resources import thread_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_THREADS = 1024
 #: Waking a thread takes about 50 µs, so a shorter task is not worth handing over.
 SHORTEST_TASK_NS = 150_000
 #: Ctrl-C is seen between tasks.
@@ -37,7 +38,7 @@ class _Abandoned(Exception):
 
 class _Pool:
     def __init__(self) -> None:
-        self.executor = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="gpusvm")
+        self.executor = ThreadPoolExecutor(max_workers=MOST_THREADS, thread_name_prefix="gpusvm")
         self.lock = threading.Lock()
         self.lent = 0
 
@@ -63,8 +64,10 @@ def stop_if_abandoned() -> None:
         raise _Abandoned
 
 
-def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Return `[work(item) for item in items]`, computed on as many threads as are idle."""
+def spread(
+    work: Callable[[Item], Result], items: Sequence[Item], most: int = MOST_THREADS
+) -> list[Result]:
+    """Return `[work(item) for item in items]`, computed on the idle threads, up to `most`."""
     if len(items) == 1:
         return [work(items[0])]
     results: list[Any] = [None] * len(items)
@@ -86,7 +89,7 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
 
     helpers = [
         _pool.executor.submit(copy_context().run, help_out)
-        for _ in range(_pool.borrow(len(items) - 1))
+        for _ in range(_pool.borrow(min(len(items), most) - 1))
     ]
     try:
         copy_context().run(take_tasks)

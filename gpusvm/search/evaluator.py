@@ -34,6 +34,9 @@ logger = logging.getLogger("gpusvm")
 CHAINS_PER_THREAD = 16
 #: ... or once they hold this share of the memory budget, which leaves the next kernel its room.
 HELD_SHARE = 0.25
+#: The chains that run at once. Each has an equal part of the budget that is left, for its blocks.
+#: More would only wait for the interpreter; further threads help within a chain.
+MOST_RUNNING = 16
 
 Report = Callable[[Outcome], None]
 
@@ -44,6 +47,8 @@ class _Ready(NamedTuple):
     chain: Chain
     fitter: WarmFitter
     source: Source
+    #: Every link has the same rows, so this much of their blocks is kept from one to the next.
+    kept_bytes: float
 
 
 class Evaluator:
@@ -64,8 +69,9 @@ class Evaluator:
         held, config = 0.0, get_config()
 
         def follow(ready: _Ready) -> None:
-            workspace = ready.fitter.workspace(workspaces[ready.source.gram.backend])
-            with config_context(**config):  # scikit-learn's settings belong to a thread.
+            keeping = workspaces[ready.source.gram.backend].keeping(ready.kept_bytes)
+            # scikit-learn's settings belong to a thread.
+            with config_context(**config), keeping as workspace:
                 for number, model in ready.chain.links:
                     svm = wrappers.innermost(model)[1]
                     fit = functools.partial(ready.fitter.fit, ready.source, workspace, svm)
@@ -76,7 +82,8 @@ class Evaluator:
             workspaces.update((backend, Workspace()) for backend in backends)
             try:
                 # A narrow kernel has most support vectors, and must not be left to run alone.
-                spread(follow, sorted(waiting, key=lambda ready: -_gamma(ready.fitter.job.kernel)))
+                waiting.sort(key=lambda ready: -_gamma(ready.fitter.job.kernel))
+                spread(follow, waiting, most=MOST_RUNNING)
             finally:
                 waiting.clear()
                 workspaces.clear()
@@ -135,9 +142,14 @@ class Evaluator:
             for chain, _ in chains:
                 self._fit_alone(chain, report, card)
             return 0.0
-        waiting.extend(_Ready(chain, fitter, source) for chain, fitter in chains)
         size = first.view.nbytes + first.view.values.bytes_for(source.gram)
-        return size / max(1, budget_bytes(source.gram.backend, first.svm.cache_size))
+        budget = max(1, budget_bytes(source.gram.backend, first.svm.cache_size))
+        left = min((1 - HELD_SHARE) * budget - size, budget_bytes(CPU, first.svm.cache_size))
+        kept = 0 if first.svm.kernel_matrix == "blocked" else max(0, left) / MOST_RUNNING
+        waiting.extend(
+            _Ready(chain, fitter, source, kept if chain.along else 0) for chain, fitter in chains
+        )
+        return size / budget
 
     def _fit_alone(self, chain: Chain, report: Report, card: str | None) -> None:
         """Fit as GridSearchCV does."""

@@ -8,22 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusvm.backends.select import CPU
 from gpusvm.estimators.expansion import Expansion
 from gpusvm.estimators.parameters import check_parameters
 from gpusvm.estimators.training import Source
 from gpusvm.estimators.warm_start import rescaling
-from gpusvm.gram.plan import budget_bytes
-from gpusvm.host.resources import thread_count
 from gpusvm.kernels import Linear
 from gpusvm.search.view import View
 from gpusvm.search.wrappers import with_final
 from gpusvm.solver import Problems, Solutions, solve
 from gpusvm.solver.start import restarted
 from gpusvm.solver.workspace import Workspace
-
-#: Of the memory budget, for the blocks that running chains keep.
-KEPT_SHARE = 0.25
 
 
 class WarmFitter:
@@ -71,11 +65,6 @@ class WarmFitter:
         position[fold.train] = np.arange(fold.train.size)
         svm.support_, svm.shape_fit_ = position[svm.support_], (fold.train.size, svm.n_features_in_)
         return with_final(fold.wrappers, svm)
-
-    def workspace(self, shared: Workspace) -> Workspace:
-        """Every link has the same rows, so small problems' blocks are kept while there is room."""
-        budget = KEPT_SHARE * budget_bytes(CPU, self.svm.cache_size) / thread_count()
-        return shared.keeping(budget if self.along else 0)
 
     def _with_test_scores(self, svm: Any, source: Source) -> Expansion:
         test, columns = self.fold.test, svm.support_.astype(np.int64)

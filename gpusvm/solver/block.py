@@ -8,7 +8,7 @@ from gpusvm.backends.base import Array
 from gpusvm.gram.base import Gram
 from gpusvm.solver.pair_steps import Run, take_pair_steps
 from gpusvm.solver.problem import Problem
-from gpusvm.solver.subproblem import padded_rows, scratch_for
+from gpusvm.solver.subproblem import padded_rows, scratch_for, slots_of
 from gpusvm.solver.survey import terms_of
 from gpusvm.solver.workspace import Workspace
 
@@ -23,18 +23,10 @@ class Change(NamedTuple):
 
 
 class Block:
-    """K over `variables`, which are in order."""
+    """K over `variables`, with a slot for each in their order."""
 
-    def __init__(
-        self, gram: Gram, problem: Problem, variables: np.ndarray, rung: int, workspace: Workspace
-    ) -> None:
-        self.problem, self.variables, self.rung = problem, variables, rung
-        self.backend, self.edges = gram.backend, variables.searchsorted(problem.edges)
-        rows, self.slot_edges = padded_rows(problem.rows[variables], self.edges)
-        self.room = workspace.room(gram.backend, rows.size**2, gram.dtype(rung))
-        out = self.room[: rows.size**2].reshape(rows.size, rows.size)
-        self.on_device = gram.block(rows, rows, rung, out)
-        self.kernel = gram.backend.to_host(self.on_device, brief=True)
+    def __init__(self, problem: Problem, variables: np.ndarray, kernel: np.ndarray) -> None:
+        self.problem, self.variables, self.kernel = problem, variables, kernel
 
     def step(self, coef: np.ndarray, errors: np.ndarray, levels: list[float], run: Run) -> Change:
         """Take pair steps from the problem's `coef`, given the block's `errors`."""
@@ -49,12 +41,28 @@ class Block:
             loss = loss.take(variables)
             fall += loss.value(before) - loss.value(after)
         moved = (after != before).nonzero()[0]
+        if self.problem.repeats_rows:
+            moved = moved[variables[moved].argsort(kind="stable")]
         return Change(variables[moved], after[moved], steps, fall)
+
+
+class ComputedBlock(Block):
+    """One that is computed for the purpose, in a workspace's room. Its variables are in order."""
+
+    def __init__(
+        self, gram: Gram, problem: Problem, variables: np.ndarray, rung: int, workspace: Workspace
+    ) -> None:
+        self.backend, self.rung = gram.backend, rung
+        self.edges = variables.searchsorted(problem.edges)
+        rows, self.slot_edges = padded_rows(problem.rows[variables], self.edges)
+        self.room = workspace.room(gram.backend, rows.size**2, gram.dtype(rung))
+        out = self.room[: rows.size**2].reshape(rows.size, rows.size)
+        self.on_device = gram.block(rows, rows, rung, out)
+        super().__init__(problem, variables, gram.backend.to_host(self.on_device, brief=True))
 
     def add_product(self, positions: np.ndarray, amounts: np.ndarray, errors: Array) -> None:
         """Add to the block's `errors` what `amounts` at these `positions` in it do to them."""
-        slots, to_device = np.arange(self.variables.size), self.backend.to_device
-        slots[self.edges[1] :] += self.slot_edges[1] - self.edges[1]
+        slots, to_device = slots_of(self.edges, self.slot_edges), self.backend.to_device
         self.backend.add_rows(
             self.on_device,
             to_device(slots[positions]),

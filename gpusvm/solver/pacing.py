@@ -23,8 +23,9 @@ from gpusvm.solver.working_set import Shape, WorkingSet
 STEP_COST, STEP_OVERHEAD = 0.3, 130
 #: Choosing looks at each active error for as long as this many reads of a stored value take.
 READS_PER_CHOICE = 40
-#: A problem is solved in one block if that costs no more than this many rounds' overhead.
-ROUNDS_PER_WHOLE_BLOCK = 24
+#: A problem is solved in one block if that costs no more than this many rounds' overhead; or the
+#: second number, if it can be resident instead, which has that block and can shrink as well.
+ROUNDS_PER_WHOLE_BLOCK, ROUNDS_UNLESS_RESIDENT = 24, 6
 #: Smaller problems are solved in batches whose blocks cost this many rounds' overhead.
 ROUNDS_PER_BATCH = 8
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
@@ -42,6 +43,11 @@ CUT, HELD_CUT = 0.2, 0.1
 #: With no active variable outside, they stop to let more be shrunk away. With none at all, they
 #: stop where their own float32 errors start to mislead.
 WHOLE_CUT, DEEPEST_CUT = 0.03, 1e-4
+#: On a resident block they cost this many times more a variable, because it is read from memory.
+#: So they cut the gap only to this share before shrinking. And after this many for each row and
+#: each free variable, smaller working sets take over.
+RESIDENT_SLOWDOWN, RESIDENT_CUT = 2, 0.1
+RESIDENT_STEPS_PER_ROW, RESIDENT_STEPS_PER_FREE = 0.4, 2
 #: The share of the tolerance that they aim for, so that the update's rounding does not undo it.
 AIM = 0.9
 #: Shrinking is worth its copies for this share of the active variables.
@@ -71,9 +77,10 @@ def _affordable_values(gram: Gram, rounds: float) -> int:
     )
 
 
-def largest_single_block(gram: Gram) -> int:
+def largest_single_block(gram: Gram, can_reside: bool = False) -> int:
     """The most variables of a problem that is solved in one block."""
-    return min(math.isqrt(_affordable_values(gram, ROUNDS_PER_WHOLE_BLOCK)), LARGEST_WORKING_SET)
+    rounds = ROUNDS_UNLESS_RESIDENT if can_reside else ROUNDS_PER_WHOLE_BLOCK
+    return min(math.isqrt(_affordable_values(gram, rounds)), LARGEST_WORKING_SET)
 
 
 def batch_values(gram: Gram) -> int:
@@ -86,6 +93,11 @@ def most_steps(size: Any) -> Any:
 
 def _update_cost(state: State, moved: int) -> float:
     return state.backend.round_cost + state.active.size * moved * state.gram.times_cost
+
+
+def _resident_steps(state: State, chosen: WorkingSet) -> int:
+    rows = math.ceil(RESIDENT_STEPS_PER_ROW * chosen.variables.size)
+    return rows + RESIDENT_STEPS_PER_FREE * state.free_count
 
 
 class NewtonSchedule:
@@ -123,7 +135,7 @@ class Pacing:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.newton = settings, NewtonSchedule()
         self._block_bytes, self._stride = BLOCK_BYTES, 1
-        self._creeping = self._holding = False
+        self._creeping = self._holding = self._outstayed = False
         self._last_steps = 0
 
     def economise(self) -> bool:
@@ -131,6 +143,10 @@ class Pacing:
         self._block_bytes //= 16
         self.newton.largest //= 4
         return self._block_bytes >= 2**14
+
+    def takes_every_row(self, state: State) -> bool:
+        """Whether the next round should be on the resident block."""
+        return bool(state.resident) and not (state.rung or state.shrunk or self._outstayed)
 
     def shape(self, state: State) -> Shape:
         """Room for the free variables, and as many more as make a block cost twice the choosing."""
@@ -154,12 +170,15 @@ class Pacing:
         """Where a working set's pair steps stop."""
         settings, gap = self.settings, chosen.survey.gap
         tolerance, cut = settings.tol * chosen.survey.unit, HELD_CUT if self._holding else CUT
-        if chosen.variables.size < state.active.size:
+        if chosen.resident:
+            target = max(AIM * tolerance, RESIDENT_CUT * gap)
+        elif chosen.variables.size < state.active.size:
             target = max(tolerance / 2, cut * gap)
         else:
             target = max(AIM * tolerance, (WHOLE_CUT if state.shrunk else DEEPEST_CUT) * gap)
         # While Newton steps do the descending, pair steps only bring them new free variables.
         steps = math.ceil(most_steps(chosen.variables.size) / max(1, self.newton.trust))
+        steps = min(steps, _resident_steps(state, chosen)) if chosen.resident else steps
         return Run(target, int(min(steps, settings.max_steps - steps_taken)), settings.second_order)
 
     def shrink(self, state: State, chosen: WorkingSet) -> bool:
@@ -170,11 +189,12 @@ class Pacing:
         if not (self.settings.shrinking and self._last_steps and state.problem.separable is None):
             return False
         most_left = (1 - LEAST_SHRINK) * state.active.size
-        if state.holds_block:
+        if state.holds_block or chosen.resident:
             # If twice the last round's steps are to come, a new block of x variables pays while
-            # cost·x² + overhead < saving·(active − x).
+            # cost·x² + overhead < saving·(held − x).
             cost, saving = value_cost(state.gram), 2 * self._last_steps * STEP_COST
-            spare = max(0.0, saving * state.active.size - state.backend.round_cost)
+            saving *= RESIDENT_SLOWDOWN if chosen.resident else 1
+            spare = max(0.0, saving * chosen.variables.size - state.backend.round_cost)
             most_left = min(
                 most_left, (math.sqrt(saving**2 + 4 * cost * spare) - saving) / cost / 2
             )
@@ -187,6 +207,7 @@ class Pacing:
         cost += _update_cost(state, change.variables.size)
         self.newton.after_pair_steps(change, cost)
         self._last_steps = change.steps
+        self._outstayed |= chosen.resident and change.steps >= _resident_steps(state, chosen)
         self._creeping = change.steps > CREEPING_STEPS * change.variables.size
 
         new = (chosen.ages == 0).nonzero()[0]

@@ -10,14 +10,14 @@ import math
 import numpy as np
 
 from gpusvm.gram.base import Gram
-from gpusvm.solver.block import Change
+from gpusvm.solver.block import Block, Change
 from gpusvm.solver.certificate import PROMISED_TOLS, certify
 from gpusvm.solver.newton import newton_step
 from gpusvm.solver.pacing import Pacing
 from gpusvm.solver.problem import Problem, Status
 from gpusvm.solver.progress import Ending, Progress, hulls_meet, objective
 from gpusvm.solver.state import State
-from gpusvm.solver.working_set import WorkingSet, choose
+from gpusvm.solver.working_set import WorkingSet, choose, choose_every_row
 from gpusvm.solver.workspace import Workspace
 
 logger = logging.getLogger("gpusvm")
@@ -33,7 +33,8 @@ def descend(state: State, progress: Progress, pacing: Pacing) -> Ending:
     """Take rounds on one rung until there is a reason to stop."""
     previous = None
     while True:
-        chosen = choose(state, previous, pacing.shape(state), turn=len(progress.history))
+        chosen = choose_every_row(state) if pacing.takes_every_row(state) else None
+        chosen = chosen or choose(state, previous, pacing.shape(state), len(progress.history))
         ending = progress.look(state, chosen)
         if state.shrunk and ending is Ending.SMALL_GAP:
             state.restore()
@@ -60,20 +61,29 @@ def _newton_step(
 
 
 def _pair_steps(state: State, chosen: WorkingSet, progress: Progress, pacing: Pacing) -> Change:
-    block, run = state.block(chosen.variables), pacing.run(state, chosen, progress.steps)
+    if chosen.resident and state.resident:
+        block = Block(state.problem, chosen.variables, state.resident.on_host)
+    else:
+        block = state.block(chosen.variables)
+    run = pacing.run(state, chosen, progress.steps)
     change = block.step(state.coef, chosen.errors, chosen.survey.levels, run)
     pacing.learn(state, chosen, change)
     return change
 
 
 def solve_in_rounds(
-    gram: Gram, problem: Problem, progress: Progress, workspace: Workspace
+    gram: Gram, problem: Problem, progress: Progress, workspace: Workspace, resident_as: int | None
 ) -> tuple[State, Status]:
-    """The final state, with current errors on the host. Goes on with less if memory runs out."""
+    """The final state, with current errors on the host. Goes on with less if memory runs out.
+
+    `resident_as` is the number under which the workspace is to keep the problem's whole block.
+    """
     state, known = State(gram, problem, progress.settings.tol, workspace), problem.known
     pacing = Pacing(progress.settings)
     while True:
         try:
+            if resident_as is not None:
+                state.resident = workspace.resident(gram, resident_as, problem)
             state.compute_errors(known)
             status = _climb(state, progress, pacing)
             state.drop_block()
@@ -83,6 +93,7 @@ def solve_in_rounds(
                 raise
         logger.info("%s ran out of memory; going on with less.", gram.backend.name)
         state.drop_block()
+        state.resident = resident_as = None
         workspace.economise()
         gram.economise()
         gram.backend.release()

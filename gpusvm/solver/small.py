@@ -13,7 +13,7 @@ from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment
 from gpusvm.gram.scores import CHANCE_SHARE, PROBED
 from gpusvm.host.jit import compiled, keep_compact, subroutine
-from gpusvm.host.lanes import count, load, load_like, multiply_add, store, widen
+from gpusvm.host.streams import add_whole_rows
 from gpusvm.solver.certificate import PROMISED_TOLS
 from gpusvm.solver.pacing import AIM, DEEPEST_CUT, most_steps
 from gpusvm.solver.pair_steps import Run, take_pair_steps
@@ -32,10 +32,12 @@ class _Batch(NamedTuple):
     #: The blocks' values end to end, and their sides. Variants share a block.
     kernels: np.ndarray
     sides: np.ndarray
-    #: For each problem: where it starts and ends, its `Problem.split`, and its most steps.
+    #: For each problem: where it starts and ends, its `Problem.split`, its most steps, and
+    #: whether its first errors are there already.
     ends: np.ndarray
     splits: np.ndarray
     budgets: np.ndarray
+    known: np.ndarray
     #: Of all problems' variables. Its `split` is not used.
     terms: Terms
     linear: np.ndarray
@@ -45,6 +47,8 @@ class _Room(NamedTuple):
     """Memory that serves one problem after another."""
 
     everyone: np.ndarray
+    slots: np.ndarray
+    weights: np.ndarray
     product: np.ndarray
     found: np.ndarray
     scratch: tuple[np.ndarray, np.ndarray]
@@ -72,12 +76,17 @@ def solve_small(
         ends,
         (edges[1::each] - ends[:-1]) * (each - 1),
         np.minimum(most_steps(np.diff(ends)), settings.max_steps).astype(np.int64),
+        _take_known_errors(problems, ends, out),
         terms_of(problems),
         problems.linear,
     )
     side = int(sides.max())
     room = _Room(
-        np.arange(side), np.empty(side), np.zeros((4, 2)), scratch_for(side, gram.dtype(0))
+        np.arange(side),
+        np.empty(side, int),
+        *np.empty((2, side)),
+        np.zeros((4, 2)),
+        scratch_for(side, gram.dtype(0)),
     )
     history, runs = np.empty((summary.size, MOST_RUNS + 1), HISTORY), np.empty(summary.size, int)
     results = out.coef, out.errors, summary, history, runs
@@ -89,6 +98,15 @@ def solve_small(
     allowed_noise = (PROMISED_TOLS - 1) * settings.tol * summary["unit"] / 2
     quiet = _are_quiet(gram, problems, out, ends, allowed_noise)
     summary["status"][quiet & (summary["gap"] <= settings.tol)] = Status.CONVERGED
+
+
+def _take_known_errors(problems: Problems, ends: np.ndarray, out: Solutions) -> np.ndarray:
+    """Copy any to `out`. Return for each problem whether they are those of its very start."""
+    if problems.known is None:
+        return np.zeros(ends.size - 1, bool)
+    (coef, errors), span = problems.known, slice(ends[0], ends[-1])
+    out.errors[span] = errors[span]
+    return np.logical_and.reduceat(coef[span] == problems.start[span], ends[:-1] - ends[0])
 
 
 def _are_quiet(
@@ -132,7 +150,15 @@ def _solve_each(
 
         for run in range(MOST_RUNS + 1):
             first = terms.split if terms.split else coef.size
-            _evaluate(kernel, first, coef, linear, room.product, errors, result)
+            known = run == 0 and batch.known[number]
+            if not known:
+                _multiply(kernel, first, coef, room)
+            squared_norm = gain = 0.0
+            for k in range(coef.size):
+                product = errors[k] - linear[k] if known else room.product[slot_of(k, first)]
+                errors[k] = linear[k] + product
+                squared_norm, gain = squared_norm + coef[k] * product, gain + coef[k] * linear[k]
+            result.squared_norm, result.objective = squared_norm, gain + squared_norm / 2
             scan(terms, coef, everyone, errors, errors, found)
             gap, unit = found[GAP_AND_UNIT, 0], found[GAP_AND_UNIT, 1]
             levels = found[LEVELS, 0], found[LEVELS, 1 if terms.split else 0]
@@ -150,27 +176,13 @@ def _solve_each(
 
 
 @subroutine
-def _evaluate(
-    kernel: np.ndarray,
-    first: int,
-    coef: np.ndarray,
-    linear: np.ndarray,
-    product: np.ndarray,
-    errors: np.ndarray,
-    result: np.record,
-) -> None:
-    """Compute the errors, and the `result`'s objective and squared norm, in float64."""
-    side = len(kernel)
-    for slot in range(side):
+def _multiply(kernel: np.ndarray, first: int, coef: np.ndarray, room: _Room) -> None:
+    """Set `room.product` to Kβ, in float64. The first group has `first` variables."""
+    keep_compact()
+    product, used = room.product, 0
+    for slot in range(len(kernel)):
         product[slot] = 0
     for k in range(coef.size):
-        if coef[k]:
-            for at in range(0, side, count(load(kernel, 0))):
-                values = widen(load(kernel, slot_of(k, first) * side + at))
-                store(product, at, multiply_add(values, coef[k], load_like(product, at, values)))
-    squared_norm = gain = 0.0
-    for k in range(coef.size):
-        errors[k] = linear[k] + product[slot_of(k, first)]
-        squared_norm += coef[k] * product[slot_of(k, first)]
-        gain += coef[k] * linear[k]
-    result.squared_norm, result.objective = squared_norm, gain + squared_norm / 2
+        room.slots[used], room.weights[used] = slot_of(k, first), coef[k]
+        used += coef[k] != 0
+    add_whole_rows(kernel, room.slots[:used], room.weights, 0, len(kernel), product)

@@ -12,6 +12,7 @@ from gpusvm.host.pool import SHORTEST_TASK_NS, spread
 from gpusvm.solver.pacing import batch_values, largest_single_block
 from gpusvm.solver.problem import HISTORY, Problems, Round, Settings, Solutions, Status
 from gpusvm.solver.progress import Progress, objective, squared_norm
+from gpusvm.solver.resident import can_reside
 from gpusvm.solver.rounds import solve_in_rounds
 from gpusvm.solver.small import solve_small
 from gpusvm.solver.subproblem import PADDING
@@ -31,7 +32,8 @@ def solve(
     """Solve the problems, as many at a time as there are threads."""
     workspace = workspace or Workspace()
     out, sizes = Solutions.starting(problems), np.diff(problems.ends).tolist()
-    largest_small = largest_single_block(gram) if problems.separable is None else 0
+    residing = can_reside(gram, problems, sizes, workspace.kept_bytes)
+    largest_small = largest_single_block(gram, residing) if problems.separable is None else 0
 
     def run(numbers: slice) -> None:
         with gram.backend.active():
@@ -41,7 +43,8 @@ def solve(
             unsolved = (out.summary["status"][numbers] == Status.UNSOLVED).tolist()
             for number, left in enumerate(unsolved, numbers.start):
                 if left:
-                    _finish(gram, problems, number, settings, out, observer, workspace)
+                    resident = residing and sizes[number] > largest_small
+                    _finish(gram, problems, number, settings, out, observer, workspace, resident)
                 elif observer:
                     latest = Round(*out.history[number][-1].tolist())
                     observer(number, latest, out.coef[problems.span(number)])
@@ -85,6 +88,7 @@ def _finish(
     out: Solutions,
     observer: Observer | None,
     workspace: Workspace,
+    resident: bool,
 ) -> None:
     """Solve one problem in rounds, from as far as `out` has it."""
 
@@ -97,7 +101,8 @@ def _finish(
     if earlier:
         problem = dataclasses.replace(problem, start=out.coef[span], known=None)
     progress = Progress(settings, report, earlier)
-    state, status = solve_in_rounds(gram, problem, progress, workspace)
+    resident_as = number if resident else None
+    state, status = solve_in_rounds(gram, problem, progress, workspace, resident_as)
 
     if status is Status.NO_MARGIN and problems.no_margin:
         raise ValueError(problems.no_margin)

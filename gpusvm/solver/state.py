@@ -8,9 +8,10 @@ import numpy as np
 from gpusvm.backends.base import Array
 from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.rounding import noise
-from gpusvm.solver.block import Block
+from gpusvm.solver.block import ComputedBlock
 from gpusvm.solver.bookkeeping import fill_excess, fill_penalties, merge_halves, set_coef
 from gpusvm.solver.problem import Problem
+from gpusvm.solver.resident import Resident
 from gpusvm.solver.survey import Survey, survey, terms_of
 from gpusvm.solver.workspace import Workspace
 
@@ -47,7 +48,8 @@ class State:
         self.coef, self.rung, self._workspace = problem.start.copy(), 0, workspace
         self._tie_break = TIE_BREAK * tolerance
         self._shelves: list[_Shelf] = []
-        self._block: Block | None = None
+        self._block: ComputedBlock | None = None
+        self.resident: Resident | None = None
         self.everyone, self._terms = np.arange(self.coef.size), terms_of(problem)
 
     def compute_errors(self, known: tuple[np.ndarray, np.ndarray] | None = None) -> None:
@@ -69,7 +71,8 @@ class State:
     def product(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
         """(K @ amounts)[variables] on the host, for `amounts` of every variable."""
         moved = (amounts != 0).nonzero()[0]
-        return self.backend.to_host(self._times(self._rows(variables), moved, amounts[moved], rung))
+        rows = self._rows(variables, rung)
+        return self.backend.to_host(self._times(rows, moved, amounts[moved], rung))
 
     def noise(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
         """How far `product` may be off."""
@@ -91,7 +94,7 @@ class State:
         fill_excess(self._terms, self.coef, variables, errors, (levels[0], levels[-1]), out)
         return out
 
-    def block(self, variables: np.ndarray) -> Block:
+    def block(self, variables: np.ndarray) -> ComputedBlock:
         """The kernel block of `variables`: the last one again, or a new one in its memory."""
         last = self._block
         if last and last.rung == self.rung and np.array_equal(last.variables, variables):
@@ -99,7 +102,7 @@ class State:
             return last
         del last
         self.drop_block()
-        self._block = Block(self.gram, self.problem, variables, self.rung, self._workspace)
+        self._block = ComputedBlock(self.gram, self.problem, variables, self.rung, self._workspace)
         return self._block
 
     def drop_block(self) -> None:
@@ -124,7 +127,7 @@ class State:
         before, to_device = self.coef[variables], self.backend.to_device
         self.free_count += set_coef(self._terms, self.coef, variables, coef)
         positions, amounts = self.active.searchsorted(variables), coef - before
-        if self._block and self.holds_block and self.gram.times_cost > self.backend.read_cost:
+        if self._block and self.holds_block and self.gram.times_cost >= self.backend.read_cost:
             self._block.add_product(positions, amounts, self.active_errors)
         else:
             self.active_errors += self._times(self._active_rows, variables, amounts, self.rung)
@@ -171,7 +174,7 @@ class State:
 
     def _activate(self, variables: np.ndarray) -> None:
         to_device = self.backend.to_device
-        self.active, self._active_rows = variables, self._rows(variables)
+        self.active, self._active_rows = variables, self._rows(variables, self.rung)
         self.active_errors = to_device(self.errors[variables])
         #: Two rows, for rising and falling: about 0 if the variable can, and else infinite.
         self.penalties = to_device(self._penalties(variables))
@@ -184,11 +187,15 @@ class State:
         fill_penalties(self._terms, self.coef, variables, self._tie_break, out)
         return out
 
-    def _rows(self, variables: np.ndarray) -> _Rows:
+    def _gram(self, rung: int) -> Gram:
+        """The quickest source of products."""
+        return self.resident.gram if self.resident and not rung else self.gram
+
+    def _rows(self, variables: np.ndarray, rung: int) -> _Rows:
         if not self.problem.repeats_rows:
-            return _Rows(self.gram.select(self.problem.rows[variables]), None)
+            return _Rows(self._gram(rung).select(self.problem.rows[variables]), None)
         rows, spread = self._distinct_rows(variables)
-        return _Rows(self.gram.select(rows), self.backend.to_device(spread))
+        return _Rows(self._gram(rung).select(rows), self.backend.to_device(spread))
 
     def _distinct_rows(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of `variables`, which are in order, and where each one's is among them."""
@@ -197,7 +204,7 @@ class State:
         return self.problem.rows[firsts[:found]], which
 
     def _times(self, rows: _Rows, moved: np.ndarray, amounts: np.ndarray, rung: int) -> Array:
-        product = self.gram.times(rows.selection, *self._by_row(moved, amounts), rung)
+        product = self._gram(rung).times(rows.selection, *self._by_row(moved, amounts), rung)
         return product if rows.spread is None else product[rows.spread]
 
     def _by_row(self, variables: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

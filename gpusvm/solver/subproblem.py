@@ -67,6 +67,13 @@ def padded_rows(rows: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.nda
     return out[: slot_edges[-1]], slot_edges
 
 
+def slots_of(edges: np.ndarray, slot_edges: np.ndarray) -> np.ndarray:
+    """The slot of each variable."""
+    slots = np.arange(edges[-1])
+    slots[edges[1] :] += slot_edges[1] - edges[1]
+    return slots
+
+
 @compiled
 def _pad(rows: np.ndarray, edges: np.ndarray, out: np.ndarray, slot_edges: np.ndarray) -> None:
     for group in range(edges.size - 1):

@@ -26,6 +26,8 @@ class WorkingSet(NamedTuple):
     #: How many rounds each has been in the set.
     ages: np.ndarray
     survey: Survey
+    #: Whether its block is the resident one. The variables are then in the order of their rows.
+    resident: bool = False
 
 
 def choose(state: State, previous: WorkingSet | None, shape: Shape, turn: int) -> WorkingSet:
@@ -64,6 +66,25 @@ def choose(state: State, previous: WorkingSet | None, shape: Shape, turn: int) -
     ages = np.zeros(variables.size, np.int64)
     ages[variables.searchsorted(kept)] = kept_ages + 1
     return WorkingSet(variables, errors, ages, survey(state.problem, state.coef, variables, errors))
+
+
+def choose_every_row(state: State) -> WorkingSet | None:
+    """A variable for each row of the resident block, if that includes the worst violators.
+
+    Of a row's two variables it takes the one in use, or else the one that is nearer to it.
+    """
+    problem, variables = state.problem, state.active
+    if problem.repeats_rows:
+        first, second = (state.coef != 0).reshape(2, -1)
+        if problem.split or (first & second).any():
+            return None
+    errors = state.backend.to_host(state.active_errors)
+    found = survey(problem, state.coef, variables, errors)
+    if problem.repeats_rows:
+        high = errors.reshape(2, -1).sum(axis=0) > found.lowest[0] + found.highest[0]
+        variables = variables[: first.size] + first.size * (second | high & ~first)
+        errors = errors[variables]
+    return WorkingSet(variables, errors, np.ones(variables.size, np.int64), found, resident=True)
 
 
 def _youngest_free(

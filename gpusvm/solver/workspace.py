@@ -2,55 +2,86 @@
 
 import threading
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from gpusvm.backends.base import Array, Backend
 from gpusvm.gram.base import Gram
+from gpusvm.gram.stored import FullGram
+from gpusvm.solver.problem import Problem
+from gpusvm.solver.resident import Resident, resident_rows
 
 
 class Workspace:
     """If it keeps any bytes of blocks, all calls that share it must have the same rows."""
 
     def __init__(self, kept_bytes: float = 0) -> None:
-        self._spare_bytes, self._lock = kept_bytes, threading.Lock()
+        self.kept_bytes = self._spare_bytes = kept_bytes
+        self._lock = threading.Lock()
         self._blocks: dict[int, np.ndarray] = {}
+        self._residents: dict[int, Resident] = {}
+        #: Memory for working sets, memory for kept blocks, and what this workspace has of that.
         self._rooms: deque[Array] = deque()
+        self._stores: deque[Array] = deque()
+        self._taken: list[Array] = []
 
-    def keeping(self, kept_bytes: float) -> "Workspace":
-        """A workspace for other rows on the same device, which shares only this one's rooms."""
+    @contextmanager
+    def keeping(self, kept_bytes: float) -> Iterator["Workspace"]:
+        """A workspace for other rows on the same device, which shares only this one's memory."""
         other = Workspace(kept_bytes)
-        other._rooms = self._rooms
-        return other
+        other._rooms, other._stores = self._rooms, self._stores
+        yield other
+        self._stores.extend(reversed(other._taken))
 
     def blocks(self, gram: Gram, batch: int, rows: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """`gram.blocks` on the host, for the `batch` of small problems that starts at this one."""
         if (blocks := self._blocks.get(batch)) is None:
-            size = int(sides @ sides) * gram.itemsize
+            size = int(sides @ sides)
             with self._lock:
-                keep = size <= self._spare_bytes
-                self._spare_bytes -= size * keep
-            blocks = gram.backend.to_host(gram.blocks(rows, sides), brief=not keep)
+                keep = size * gram.itemsize <= self._spare_bytes
+                self._spare_bytes -= size * gram.itemsize * keep
+            out = self._store(gram, size) if keep else gram.backend.empty(size, gram.dtype(0))
+            blocks = gram.backend.to_host(gram.blocks(rows, sides, out), brief=not keep)
             if keep:
                 self._blocks[batch] = blocks
         return blocks
 
+    def resident(self, gram: Gram, number: int, problem: Problem) -> Resident:
+        """The whole block of the problem with this `number`."""
+        if number not in self._residents:
+            rows = resident_rows(problem)
+            out = self._store(gram, rows.size**2).reshape(rows.size, rows.size)
+            whole = FullGram(gram, rows, gram.block(rows, rows, 0, out))
+            self._residents[number] = Resident(whole, gram.backend.to_host(whole.matrix))
+        return self._residents[number]
+
+    def _store(self, gram: Gram, size: int) -> Array:
+        store = _take(self._stores, gram.backend, size, gram.dtype(0), growth=1.05)
+        self._taken.append(store)
+        return store[:size]
+
     def room(self, backend: Backend, size: int, dtype: type) -> Array:
-        """Memory for a working set's block. Fresh pages cost as much as cheap kernel values."""
-        with suppress(IndexError):
-            room = self._rooms.pop()
-            if room.dtype == dtype and room.size >= size:
-                return room
-            size = size if room.dtype != dtype else int(1.5 * size)  # It may go on growing.
-            del room
-        return backend.empty(size, dtype)
+        """Memory for a working set's block."""
+        return _take(self._rooms, backend, size, dtype, growth=1.5)
 
     def give_back(self, room: Array) -> None:
         """The device must have finished with it, because any thread may take it next."""
         self._rooms.append(room)
 
     def economise(self) -> None:
-        self._rooms.clear()
-        self._blocks.clear()
-        self._spare_bytes = 0
+        for held in (self._rooms, self._stores, self._taken, self._blocks, self._residents):
+            held.clear()
+        self.kept_bytes = self._spare_bytes = 0
+
+
+def _take(used: deque[Array], backend: Backend, size: int, dtype: type, growth: float) -> Array:
+    """Memory that was in use before if it can be: fresh pages cost as much as cheap values."""
+    with suppress(IndexError):
+        room = used.pop()
+        if room.dtype == dtype and room.size >= size:
+            return room
+        size = size if room.dtype != dtype else int(growth * size)  # It may go on growing.
+        del room
+    return backend.empty(size, dtype)

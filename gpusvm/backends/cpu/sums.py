@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpusvm.backends.base import Points
-from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.jit import compiled
 from gpusvm.host.lanes import (
     VECTOR_BYTES,
     count,
@@ -16,6 +16,7 @@ from gpusvm.host.lanes import (
     total,
     widen,
 )
+from gpusvm.host.streams import add_whole_rows
 
 #: Positions that fill less than this share of their span are picked out one by one.
 STREAMED_SHARE = 0.25
@@ -56,8 +57,7 @@ def _add_rows(
         sums[positions[at] - first if streamed else at] = out[at]
     # Both ways of reading do the same arithmetic.
     if streamed:
-        for row in range(0, slots.size, 4):
-            _add_four_rows(matrix, slots, weights, row, first, sums, span)
+        add_whole_rows(matrix, slots, weights, first, span, sums)
     else:
         for row in range(slots.size):
             start = slots[row] * width
@@ -68,26 +68,6 @@ def _add_rows(
                 store(sums, at, multiply_add(wide, peek(weights, row), load_like(sums, at, wide)))
     for at in range(positions.size):
         out[at] = sums[positions[at] - first if streamed else at]
-
-
-@subroutine
-def _add_four_rows(
-    matrix: np.ndarray,
-    slots: np.ndarray,
-    weights: np.ndarray,
-    row: int,
-    first: int,
-    sums: np.ndarray,
-    span: int,
-) -> None:
-    """Several streams at once keep more of memory's reads in flight."""
-    last, width = min(row + 4, slots.size), matrix.shape[1]
-    for at in range(0, span, count(load(matrix, 0))):
-        partial = load_like(sums, at, load(matrix, 0))
-        for k in range(row, last):
-            values = widen(load(matrix, peek(slots, k) * width + first + at))
-            partial = multiply_add(values, peek(weights, k), partial)
-        store(sums, at, partial)
 
 
 @compiled
