@@ -119,6 +119,33 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     return (types.none(array, types.intp, kind), emit) if _is_flat(array) else None
 
 
+def _copying_cache_line(streaming: bool) -> Any:
+    def copy(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+        line = Lanes(source.dtype, CACHE_LINE * 8 // source.dtype.bitwidth)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            values = builder.load(_address(context, builder, signature, args, line), align=1)
+            address = _address(context, builder, signature, args[2:], line)
+            written = builder.store(values, address, align=CACHE_LINE if streaming else 1)
+            if streaming:
+                written.set_metadata(
+                    "nontemporal", builder.module.add_metadata([ir.IntType(32)(1)])
+                )
+
+        return (
+            (types.none(source, types.intp, target, types.intp), emit) if source == target else None
+        )
+
+    return intrinsic(copy)
+
+
+#: Copy CACHE_LINE bytes from `source` at `start` to `target` at `at`.
+copy_cache_line = _copying_cache_line(streaming=False)
+#: The same past the caches, which spares reading what is overwritten. The target must be aligned.
+#: Other threads see it after the next lock, such as the interpreter's.
+stream_cache_line = _copying_cache_line(streaming=True)
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start bringing the LINE_BYTES from element `at` into the cache. They need not exist."""

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from gpusvm.backends.base import Points
 from gpusvm.backends.rows import Rows
-from gpusvm.backends.select import choose_backend
+from gpusvm.backends.select import CPU, choose_backend
 from gpusvm.formula import DOT, lower
 from gpusvm.host.jit import read_only
 from tests.backends.formulas import EVERYTHING, FORMULAS
@@ -176,6 +176,22 @@ def test_many_blocks_are_each_block_alone(backend, rng, layout, dtype):
     backend.pick_blocks(backend.to_device(whole), on_device, sides, picked)
     for found in (computed, picked):
         np.testing.assert_array_equal(backend.to_host(found), np.concatenate(expected))
+
+
+@pytest.mark.parametrize("dtype", PRECISION)
+@pytest.mark.parametrize("shape", ["symmetric", "tall", "thin", "unaligned"])
+def test_a_block_written_past_the_caches_is_the_same(rng, dtype, shape, monkeypatch):
+    case, some = Case(CPU, "rbf", "dense", dtype, False, same=True), rng.integers(COUNT, size=432)
+    rows = {"tall": some[:301].copy(), "thin": some[:37].copy()}.get(shape, some)
+    columns = some[:-3] if shape == "unaligned" else some
+    expected, (points, *_) = case.block(rows, columns), case.sides(rows, columns)
+    monkeypatch.setattr("gpusvm.backends.cpu.STREAMED_BYTES", 0)
+    room = CPU.empty(expected.size + 64, dtype)
+    room[:] = -1
+    out = room[: expected.size].reshape(expected.shape)
+    CPU.block(case.program, points, rows, points, columns, out)
+    np.testing.assert_array_equal(out, expected)
+    assert (room[expected.size :] == -1).all()
 
 
 def test_smallest(backend, rng):

@@ -19,6 +19,8 @@ MAP_COST, DENSE_TERM_COST, SPARSE_TERM_COST = 0.45, 0.022, 0.05
 STREAM_COST = 0.3
 #: Each task packs every strip for itself, which costs as much as about 20 rows.
 FEWEST_TASK_ROWS = 4 * tiles.TILE_ROWS
+#: A block of this size would not stay in the caches, so it is written past them.
+STREAMED_BYTES = 16_000_000
 
 
 class CpuBackend(Backend):
@@ -77,13 +79,23 @@ class CpuBackend(Backend):
         self, program: Program, left: Points, rows: Array, right: Points, columns: Array, out: Array
     ) -> None:
         flat, width = out.reshape(-1), columns.size
+        aligned = out.ctypes.data % CACHE_LINE == out.strides[0] % CACHE_LINE == 0
+        streaming = aligned and out.nbytes >= STREAMED_BYTES
 
         def fill(
             some: Array, strip: Array, at: int, strides: tuple[int, int], *sides: Points
         ) -> None:
             edges = np.array([0, strip.size])
             tiles.sweep(
-                program, sides[0], some, sides[1], strip, edges, block=flat[at:], strides=strides
+                program,
+                sides[0],
+                some,
+                sides[1],
+                strip,
+                edges,
+                block=flat[at:],
+                strides=strides,
+                streaming=streaming,
             )
 
         if left is right and rows is columns:  # Symmetric. Early tasks are the longest, as is best.

@@ -7,14 +7,17 @@ from gpusvm.backends.cpu import maps, measures, weighing
 from gpusvm.formula import Op, Program
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.lanes import (
+    CACHE_LINE,
     LINE_BYTES,
     SQUARE,
+    copy_cache_line,
     count,
     first_aligned,
     load_line,
     peek,
     prefetch,
     store,
+    stream_cache_line,
     transpose,
 )
 
@@ -38,11 +41,13 @@ def sweep(
     sums: np.ndarray = _NO_SUMS,
     block: np.ndarray | None = None,
     strides: tuple[int, int] = (0, 0),
+    streaming: bool = False,
 ) -> None:
     """Add the weighted sums of `Backend.times` to `sums`, or write values to the flat `block`.
 
     `strides` has the length of the block's rows for writing as it is, and transposed; 0 for not at
     all. With both, the columns are the first of the rows, and only one triangle is computed.
+    `streaming` writes past the caches; every row of the block must then start a cache line.
     """
     dtype, lines, features = left.values.dtype, right.width, 0
     line = LINE_BYTES // dtype.itemsize
@@ -52,7 +57,7 @@ def sweep(
         features = right.width + lines + 1
     # Made here, where zeros cost nothing until they are touched.
     slots, strip_weights = np.zeros(features, np.int32), weighing.room_for(len(weights), line)
-    room = np.empty((lines + program.size * (TILE_ROWS + 1) + 1) * line, dtype)
+    room = np.empty((lines + program.size * (TILE_ROWS + 1) + TILE_ROWS + 1) * line, dtype)
     block = room[:0] if block is None else block
     _sweep(
         program,
@@ -65,6 +70,7 @@ def sweep(
         sums,
         block,
         strides,
+        streaming,
         room,
         slots,
         strip_weights,
@@ -83,15 +89,16 @@ def _sweep(
     sums: np.ndarray,
     block: np.ndarray,
     strides: tuple[int, int],
+    streaming: bool,
     room: np.ndarray,
     slots: np.ndarray,
     strip_weights: np.ndarray,
 ) -> None:
     keep_compact()
-    # The room holds a tile and a line of column terms for each step, and then the panel.
+    # The room holds a transposed tile; for each step a tile and a line of column terms; the panel.
     line, sparse = count(load_line(room, 0)), left.starts.size > 0
-    tiles = room[first_aligned(room) :]
-    area = TILE_ROWS * line
+    turned, area = room[first_aligned(room) :], TILE_ROWS * line
+    tiles = turned[area:]
     column_terms = tiles[program.size * area :]
     panel, result = column_terms[program.size * line :], (program.size - 1) * area
 
@@ -131,11 +138,12 @@ def _sweep(
                         measures.distance_sparse(step.op, left, tile, panel, slots, tiles, out)
                 values, shape = tiles[result:], (tile.size, strip.size)
                 if strides[0]:
-                    _copy(values, shape, block, top * strides[0] + first - origin, strides[0])
+                    place = top * strides[0] + first - origin, strides[0], TILE_ROWS * strides[0]
+                    _copy(values, (tile.size, strip.size, line), block, place, streaming)
                 if strides[1]:
-                    _copy_transposed(
-                        values, shape, block, (first - origin) * strides[1] + top, strides[1]
-                    )
+                    _transpose(values, shape, turned)
+                    place = (first - origin) * strides[1] + top, strides[1], TILE_ROWS
+                    _copy(turned, (strip.size, tile.size, TILE_ROWS), block, place, streaming)
                 if len(weights) >= weighing.MANY_SUMS:
                     weighing.add_many_sums(values, shape, strip_weights, sums[top:], segment)
                 elif len(weights):
@@ -162,30 +170,38 @@ def _pack_terms(
 
 
 @subroutine
-def _copy(tile: np.ndarray, shape: tuple[int, int], out: np.ndarray, at: int, stride: int) -> None:
+def _transpose(tile: np.ndarray, shape: tuple[int, int], out: np.ndarray) -> None:
+    """Into rows of TILE_ROWS. Whole squares are turned, whatever lies beyond the `shape`."""
+    keep_compact()
     line = count(load_line(tile, 0))
-    for row in range(shape[0]):
-        if shape[1] == line:
-            store(out, at + row * stride, load_line(tile, row * line))
-            prefetch(out, at + (row + TILE_ROWS) * stride)  # The processor sees no pattern here.
-        else:
-            for column in range(shape[1]):
-                store(out, at + row * stride + column, peek(tile, row * line + column))
+    for left in range(0, shape[1], SQUARE):
+        for top in range(0, shape[0], SQUARE):
+            transpose(tile, top * line + left, line, out, left * TILE_ROWS + top, TILE_ROWS)
 
 
 @subroutine
-def _copy_transposed(
-    tile: np.ndarray, shape: tuple[int, int], out: np.ndarray, at: int, stride: int
+def _copy(
+    tile: np.ndarray,
+    shape: tuple[int, int, int],
+    out: np.ndarray,
+    place: tuple[int, int, int],
+    streaming: bool,
 ) -> None:
+    """`shape` has the rows, the columns and the tile's stride; `place` the start, the stride in
+    `out`, and how much further the next tile will go.
+    """
     keep_compact()
-    line, (rows, columns) = count(load_line(tile, 0)), shape
-    for left in range(0, columns, SQUARE):
-        for column in range(left, left + SQUARE):
-            prefetch(out, at + column * stride + TILE_ROWS)
-        for top in range(0, rows, SQUARE):
-            if top + SQUARE <= rows and left + SQUARE <= columns:
-                transpose(tile, top * line + left, line, out, at + left * stride + top, stride)
-                continue
-            for column in range(left, min(left + SQUARE, columns)):
-                for row in range(top, min(top + SQUARE, rows)):
-                    store(out, at + column * stride + row, peek(tile, row * line + column))
+    (rows, columns, step), (at, stride, ahead) = shape, place
+    lanes = CACHE_LINE * count(load_line(tile, 0)) // LINE_BYTES
+    whole = columns - columns % lanes
+    for row in range(rows):
+        source, target = row * step, at + row * stride
+        if streaming:
+            for column in range(0, whole, lanes):
+                stream_cache_line(tile, source + column, out, target + column)
+        else:
+            prefetch(out, target + ahead)  # The processor sees no pattern here.
+            for column in range(0, whole, lanes):
+                copy_cache_line(tile, source + column, out, target + column)
+        for column in range(whole, columns):
+            store(out, target + column, peek(tile, source + column))
