@@ -19,7 +19,7 @@ OTHER = "set-up and other"
 #: The functions whose time is a phase's, by module and name.
 PHASES = {
     ("gpusvm.solver.rounds", "choose"): "choose",
-    ("gpusvm.solver.block:Block", "__init__"): "block",
+    ("gpusvm.solver.block:ComputedBlock", "__init__"): "block",
     ("gpusvm.solver.solve:", "solve_small"): "small problems",
     ("gpusvm.solver.block", "take_pair_steps"): "pair steps",
     ("gpusvm.solver.state:State", "update"): "update",

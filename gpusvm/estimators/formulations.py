@@ -86,7 +86,7 @@ class Formulation(NamedTuple):
         problems, coef, summary = self.problems, solutions.coef, solutions.summary
         if problems.repeats_rows:
             coef = coef[: coef.size // 2] + coef[coef.size // 2 :]
-        support = coef.nonzero()[0]
+        support = (coef != 0).nonzero()[0]  # Several times faster than on floats.
         owners = np.arange(summary.size).repeat(np.diff(support.searchsorted(problems.ends)))
         return Machines(
             rows=problems.rows[support],

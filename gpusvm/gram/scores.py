@@ -13,6 +13,12 @@ from gpusvm.host.pool import strips
 PROBED, CHANCE_SHARE = 12, 0.5
 #: Their values that are held at once.
 PROBED_VALUES = 2**20
+_GOLDEN_PLACES = np.arange(PROBED) * (5**0.5 - 1) / 2 % 1
+
+
+def probed(count: int) -> np.ndarray:
+    """Which of `count` rows to try: spread over all of them, with no period."""
+    return np.arange(count) if count <= PROBED else (_GOLDEN_PLACES * count).astype(np.int64)
 
 
 def sums_noise(
@@ -36,8 +42,8 @@ def sums_noise(
     if not at_risk.size:
         return worst
     # The noisiest too, which may be a small cluster of their own.
-    some = np.random.default_rng(0).choice(at_risk, min(PROBED, at_risk.size), replace=False)
-    tried = np.union1d(some, worst.argsort()[-PROBED // 3 :])
+    noisiest = worst.argpartition(max(0, worst.size - PROBED // 3))[-PROBED // 3 :]
+    tried = np.append(at_risk[probed(at_risk.size)], noisiest)
     off = _deviation(gram, rows[tried], columns, weights, edges, rung)
     return aligned if (off > CHANCE_SHARE * worst[tried]).any() else worst
 

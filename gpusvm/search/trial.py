@@ -118,7 +118,9 @@ class Trial:
         return Outcome(candidate, fold, record)
 
     def _score(self, model: Any, X: Any, rows: np.ndarray) -> Any:
-        y = None if self.y is None else _safe_indexing(self.y, rows)
+        y = self.y
+        if y is not None:  # scikit-learn's way outlasts a small fold's scoring.
+            y = y[rows] if type(y) is np.ndarray else _safe_indexing(y, rows)
         params = _check_method_params(self.X, self.score_params, rows)
         return _score(model, X, y, self.scorer, params, self.error_score)
 

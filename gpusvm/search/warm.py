@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,7 @@ from gpusvm.kernels import Linear
 from gpusvm.search.view import View
 from gpusvm.search.wrappers import with_final
 from gpusvm.solver import Problems, Solutions, solve
+from gpusvm.solver.certificate import NEGLIGIBLE_SHARE
 from gpusvm.solver.start import restarted
 from gpusvm.solver.workspace import Workspace
 
@@ -29,10 +30,14 @@ class WarmFitter:
         vars(svm).update(view.columns)
         self.job = svm._prepare(view.data, self.fold.y, self.fold.weights)
         self.test_rows = view.test_rows(fold)
+        self._test_order = view.values.position_of[
+            self.fold.test
+        ].argsort()  # As values are stored.
+        self._test_ranks = self._test_order.argsort()
         # Where a fit is cut short, or has several optima, its start would show in its answer.
         limited = svm.max_iter != -1 or svm.max_time is not None
         self._warm = not limited and self.job.kernel.formula([]).is_definite()
-        self._last: tuple[float, Problems, Solutions] | None = None
+        self._last: _Solved | None = None
 
     @property
     def seen(self) -> Any:
@@ -49,38 +54,54 @@ class WarmFitter:
             job = svm._prepare(job.data, fold.y, fold.weights)
         if hasattr(svm, "random_state"):
             svm.random_state = copy.deepcopy(svm.random_state)
-        settings, C = svm._settings(), float(getattr(svm, "C", 1))
+        settings, C, blur = svm._settings(), float(getattr(svm, "C", 1)), 0.0
         with source.gram.backend.active():
             formulation = svm._formulate(job, source.gram)
             problems = starts = formulation.problems
             if self._last:
-                starts = _carried(problems, *self._last[1:], growth=C / self._last[0])
+                starts, blur = self._last.carry(problems, C, settings.tol)
             solutions = solve(source.gram, starts, settings, workspace=workspace)
             svm._adopt(job, source, formulation, solutions, settings)
             if not isinstance(job.kernel, Linear):  # w·x is cheaper than any kernel values.
                 svm._expansion = self._with_test_scores(svm, source)
         if self._warm:
-            self._last = C, problems, solutions
+            self._last = _Solved(C, problems, solutions, blur)
         position = np.zeros(job.data.count, np.int32)
         position[fold.train] = np.arange(fold.train.size)
         svm.support_, svm.shape_fit_ = position[svm.support_], (fold.train.size, svm.n_features_in_)
         return with_final(fold.wrappers, svm)
 
     def _with_test_scores(self, svm: Any, source: Source) -> Expansion:
-        test, columns = self.fold.test, svm.support_.astype(np.int64)
-        order = self.view.values.position_of[test].argsort()  # Stored values are read in order.
+        test, columns = self.fold.test[self._test_order], svm.support_.astype(np.int64)
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = svm._expansion.sums(source.gram, test[order], columns, svm._score_tolerance())
+            sums = svm._expansion.sums(source.gram, test, columns, svm._score_tolerance())
         if not np.isfinite(sums).all():
             return svm._expansion
-        return _Scored(svm._expansion, self.test_rows, sums[order.argsort()])
+        return _Scored(svm._expansion, self.test_rows, sums[self._test_ranks])
 
 
-def _carried(problems: Problems, last: Problems, solved: Solutions, growth: float) -> Problems:
-    """Start from multiples of the last solutions. Kβ scales with β, so their errors are known."""
-    factor = rescaling(problems, solved.coef, 1.0 if math.isnan(growth) else growth)
-    errors = factor * (solved.errors - last.linear) + problems.linear
-    return restarted(problems, factor * solved.coef, errors)
+class _Solved(NamedTuple):
+    """A link of the chain, for the next to start from."""
+
+    C: float
+    problems: Problems
+    solutions: Solutions
+    #: What its errors have lost by being carried over.
+    blur: float
+
+    def carry(self, problems: Problems, C: float, tol: float) -> tuple[Problems, float]:
+        """`problems` that start from multiples of these solutions, and the blur of their errors.
+
+        Kβ scales with β, so those errors are known. But they hold Kβ only to the last digit of the
+        linear term, and that loss scales too. Once it could matter they are computed afresh.
+        """
+        linear, (coef, errors, *_) = self.problems.linear, self.solutions
+        factor = rescaling(problems, coef, 1.0 if math.isnan(C / self.C) else C / self.C)
+        blur = np.max(factor) * (self.blur + np.spacing(max(linear.max(), -linear.min())))
+        if not blur < NEGLIGIBLE_SHARE * tol * (problems.unit or 1):
+            return restarted(problems, factor * coef), 0.0
+        errors = factor * (errors - linear) + problems.linear
+        return restarted(problems, factor * coef, errors), blur
 
 
 class _Scored(Expansion):

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment
-from gpusvm.gram.scores import CHANCE_SHARE, PROBED
+from gpusvm.gram.scores import CHANCE_SHARE, probed
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.streams import add_whole_rows
 from gpusvm.solver.certificate import PROMISED_TOLS
@@ -81,13 +81,8 @@ def solve_small(
         problems.linear,
     )
     side = int(sides.max())
-    room = _Room(
-        np.arange(side),
-        np.empty(side, int),
-        *np.empty((2, side)),
-        np.zeros((4, 2)),
-        scratch_for(side, gram.dtype(0)),
-    )
+    vectors = np.arange(side), np.empty(side, int), np.empty(side), np.empty(side)
+    room = _Room(*vectors, np.zeros((4, 2)), scratch_for(side, gram.dtype(0)))
     history, runs = np.empty((summary.size, MOST_RUNS + 1), HISTORY), np.empty(summary.size, int)
     results = out.coef, out.errors, summary, history, runs
     _solve_each(batch, settings.tol, settings.second_order, results, room)
@@ -123,7 +118,7 @@ def _are_quiet(
         for at in (quiet & (aligned > allowed)).nonzero()[0]:
             start, stop = ends[at : at + 2].tolist()
             support = start + out.coef[start:stop].nonzero()[0]
-            tried = np.arange(start, stop, 1 + (stop - start) // PROBED)
+            tried = start + probed(stop - start)
             values = gram.block(problems.rows[tried], problems.rows[support], 1)
             exact = (gram.backend.to_host(values) * out.coef[support]).sum(axis=1)
             off = np.abs(exact + problems.linear[tried] - out.errors[tried]).max()

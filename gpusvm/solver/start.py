@@ -50,7 +50,9 @@ def restarted(problems: Problems, guess: np.ndarray, errors: np.ndarray | None =
     coef, edges = guess.clip(problems.lower, problems.upper), problems.edges
     rounding = 1e-12 * np.abs(coef)
     for bound in (problems.lower, problems.upper):  # Scaling may have left it a rounding away.
-        np.copyto(coef, bound, where=np.abs(coef - bound) <= rounding)
+        off = np.abs(coef - bound)
+        near = ((off <= rounding) & (off > 0)).nonzero()
+        coef[near] = bound[near]
     excess = np.add.reduceat(coef, edges[:-1]) - np.add.reduceat(problems.start, edges[:-1])
     excess[np.abs(excess) <= np.add.reduceat(rounding, edges[:-1]) / 100] = 0
     if excess.any():

@@ -9,7 +9,7 @@ from gpusvm import SVC
 from gpusvm.backends.select import CPU
 from gpusvm.estimators import formulations
 from gpusvm.gram.given import PrecomputedGram
-from gpusvm.solver.block import Block
+from gpusvm.solver.block import ComputedBlock
 from gpusvm.solver.pair_steps import Run
 from gpusvm.solver.workspace import Workspace
 from tests import oracle
@@ -30,7 +30,7 @@ PAIR = formulations.Pairs(ORDER, SIGNS, np.ones(301), np.array([0, (SIGNS > 0).s
 def test_every_further_step_is_feasible_and_falls_by_what_it_says(kernel, formulation):
     problem, K = formulation.problems[0], oracle.kernel_matrix(X, X, kernel, 0.2)
     block, Q = (
-        Block(PrecomputedGram(CPU, K), problem, np.arange(301), 0, Workspace()),
+        ComputedBlock(PrecomputedGram(CPU, K), problem, np.arange(301), 0, Workspace()),
         K[np.ix_(ORDER, ORDER)],
     )
     start, errors, falls = problem.start, Q @ problem.start + problem.linear, []

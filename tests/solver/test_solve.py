@@ -110,7 +110,7 @@ def test_a_list_gives_the_bits_of_each_problem_alone(
     names, largest_small, batch, gram, monkeypatch
 ):
     solver = sys.modules[solve.__module__]
-    monkeypatch.setattr(solver, "largest_single_block", lambda _: largest_small)
+    monkeypatch.setattr(solver, "largest_single_block", lambda *_: largest_small)
     monkeypatch.setattr(solver, "batch_values", lambda _: batch)
     each, seen = [PROBLEMS[name] for name in names * 2], {}
     problems = joined(each)
