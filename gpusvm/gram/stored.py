@@ -110,7 +110,7 @@ class FullGram(_StoredGram):
 def fill_symmetric(source: Gram, members: np.ndarray) -> Array:
     """K[members, members] at the first rung, ready for any thread."""
     backend = source.backend
-    matrix = backend.xp.empty((members.size, members.size), f"f{source.itemsize}")
+    matrix = backend.empty(members.size**2, source.dtype(0)).reshape(members.size, members.size)
     source.block(members, members, 0, matrix)
     backend.wait()
     return matrix

@@ -146,20 +146,22 @@ copy_cache_line = _copying_cache_line(streaming=False)
 stream_cache_line = _copying_cache_line(streaming=True)
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start bringing the LINE_BYTES from element `at` into the cache. They need not exist."""
-
+def _prefetching(size: int, writing: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start, number = _address(context, builder, signature, args, types.uint8), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [start.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # The three numbers say: to be written; keep in the second level; data.
-        for offset in range(0, LINE_BYTES, CACHE_LINE):
+        for offset in range(0, size, CACHE_LINE):
             address = builder.gep(start, [number(offset)])
-            builder.call(function, [address, number(1), number(2), number(1)])
+            # The last two numbers say: keep in the second level; data.
+            builder.call(function, [address, number(int(writing)), number(2), number(1)])
 
-    return types.none(array, types.intp), emit
+    return intrinsic(lambda _, array, at: (types.none(array, types.intp), emit))
+
+
+#: Start bringing an element's cache line in, or the LINE_BYTES from it on. They need not exist.
+prefetch = _prefetching(CACHE_LINE, writing=False)
+prefetch_to_write = _prefetching(LINE_BYTES, writing=True)
 
 
 @intrinsic

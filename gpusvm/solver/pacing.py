@@ -35,6 +35,9 @@ BLOCK_BYTES = 36_000_000
 CREEPING_STEPS = 0.8
 #: The most of a working set that the last one's free variables may take, and if it is to hold them.
 KEPT_SHARE, HELD_SHARE = 0.5, 0.8
+#: Free variables that no working set can hold must each be visited again and again. Few, large
+#: rounds do that best, even with dear values: at least this share of the largest.
+SWEEPING_SHARE = 0.5
 #: A working set takes all the active variables if they are at most this many times its size.
 STRETCH = 1.3
 #: Pair steps stop when they have cut the gap to this share, or to the second if they hold the free
@@ -160,6 +163,8 @@ class Pacing:
         self._holding = min(size + free, active) <= most or (self._creeping and free < math.inf)
         if self._holding:
             size, kept_share = size + free, HELD_SHARE
+        elif free < math.inf:
+            size = max(size, SWEEPING_SHARE * most)
         size = int(min(size, most))
         self._stride = max(1, min(self._stride, active // (2 * size)))
         return Shape(

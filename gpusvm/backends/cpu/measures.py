@@ -20,6 +20,7 @@ from gpusvm.host.lanes import (
     load_line,
     multiply_add,
     peek,
+    prefetch,
     repeated,
     store,
 )
@@ -84,20 +85,31 @@ def _six_rows_at_a_time(
     points: Points,
     rows: np.ndarray,
     panel: np.ndarray,
-    columns: int,
+    shape: tuple[int, int],
     out: np.ndarray,
     at: int,
 ) -> None:
     """Six rows against one vector of columns: each load of the panel serves six terms."""
     zeros, line = repeated(0, load(panel, 0)), count(load_line(panel, 0))
     values, width, last = points.values, points.width, rows.size - 1
-    for row in range(0, rows.size, 6):
+    for row in range(0, shape[0], 6):
         at_a, at_b = peek(rows, row) * width, peek(rows, min(row + 1, last)) * width
         at_c, at_d = peek(rows, min(row + 2, last)) * width, peek(rows, min(row + 3, last)) * width
         at_e, at_f = peek(rows, min(row + 4, last)) * width, peek(rows, min(row + 5, last)) * width
-        for first in range(0, columns, count(zeros)):
+        for first in range(0, shape[1], count(zeros)):
             a = b = c = d = e = f = zeros
+            # The next six rows may be anywhere in memory. Each pass sends for three of them.
+            ahead = row + 6 + 3 * (first // count(zeros) & 1)
+            at_x, at_y = (
+                peek(rows, min(ahead, last)) * width,
+                peek(rows, min(ahead + 1, last)) * width,
+            )
+            at_z = peek(rows, min(ahead + 2, last)) * width
             for feature in range(width):
+                if op == Op.DOT or op == Op.INTEGER_DOT:  # Others take narrow rows, or long to do.
+                    prefetch(values, at_x + feature)
+                    prefetch(values, at_y + feature)
+                    prefetch(values, at_z + feature)
                 z = load(panel, first * width + feature * count(zeros))
                 a = _add_term(op, a, peek(values, at_a + feature), z)
                 b = _add_term(op, b, peek(values, at_b + feature), z)
@@ -120,22 +132,23 @@ def measure_dense(
     points: Points,
     rows: np.ndarray,
     panel: np.ndarray,
-    columns: int,
+    shape: tuple[int, int],
     out: np.ndarray,
     at: int,
 ) -> None:
+    """Measure a tile of this `shape`, which has the first of the `rows`."""
     keep_compact()
     # Each call has a constant operation, so its inlined loop has no branch.
     if op == Op.DOT:
-        _six_rows_at_a_time(Op.DOT.value, points, rows, panel, columns, out, at)
+        _six_rows_at_a_time(Op.DOT.value, points, rows, panel, shape, out, at)
     elif op == Op.INTEGER_DOT:
-        _six_rows_at_a_time(Op.INTEGER_DOT.value, points, rows, panel, columns, out, at)
-        for k in range(at, at + rows.size * count(load_line(out, 0)), count(load(out, 0))):
+        _six_rows_at_a_time(Op.INTEGER_DOT.value, points, rows, panel, shape, out, at)
+        for k in range(at, at + shape[0] * count(load_line(out, 0)), count(load(out, 0))):
             store(out, k, from_integer_bits(load(out, k)))
     elif op == Op.SQUARED_DISTANCE:
-        _six_rows_at_a_time(Op.SQUARED_DISTANCE.value, points, rows, panel, columns, out, at)
+        _six_rows_at_a_time(Op.SQUARED_DISTANCE.value, points, rows, panel, shape, out, at)
     else:
-        _six_rows_at_a_time(Op.MANHATTAN.value, points, rows, panel, columns, out, at)
+        _six_rows_at_a_time(Op.MANHATTAN.value, points, rows, panel, shape, out, at)
 
 
 @subroutine

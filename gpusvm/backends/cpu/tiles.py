@@ -15,7 +15,7 @@ from gpusvm.host.lanes import (
     first_aligned,
     load_line,
     peek,
-    prefetch,
+    prefetch_to_write,
     store,
     stream_cache_line,
     transpose,
@@ -120,6 +120,7 @@ def _sweep(
             highest = first - origin if strides[0] and strides[1] else 0
             for top in range(highest, rows.size, TILE_ROWS):
                 tile = rows[top : top + TILE_ROWS]
+                shape = tile.size, strip.size
                 for position in range(program.size):
                     step = program[position]
                     a, b, out = step.a * area, step.b * area, position * area
@@ -129,14 +130,14 @@ def _sweep(
                         terms = load_line(column_terms, position * line)
                         maps.apply_row_terms(step, left, tile, terms, tiles, a, out)
                     elif not sparse:
-                        measures.measure_dense(step.op, left, tile, panel, strip.size, tiles, out)
+                        measures.measure_dense(step.op, left, rows[top:], panel, shape, tiles, out)
                     elif step.op == Op.DOT:
                         measures.dot_sparse(left, tile, panel, slots, tiles, out)
                     else:
                         if top == highest:
                             measures.list_features(slots, right.width)
                         measures.distance_sparse(step.op, left, tile, panel, slots, tiles, out)
-                values, shape = tiles[result:], (tile.size, strip.size)
+                values = tiles[result:]
                 if strides[0]:
                     place = top * strides[0] + first - origin, strides[0], TILE_ROWS * strides[0]
                     _copy(values, (tile.size, strip.size, line), block, place, streaming)
@@ -200,7 +201,7 @@ def _copy(
             for column in range(0, whole, lanes):
                 stream_cache_line(tile, source + column, out, target + column)
         else:
-            prefetch(out, target + ahead)  # The processor sees no pattern here.
+            prefetch_to_write(out, target + ahead)  # The processor sees no pattern here.
             for column in range(0, whole, lanes):
                 copy_cache_line(tile, source + column, out, target + column)
         for column in range(whole, columns):
