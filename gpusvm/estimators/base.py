@@ -1,5 +1,6 @@
 """What the five estimators share: the course of a fit, and scoring new rows."""
 
+import functools
 import math
 import time
 from abc import ABC, abstractmethod
@@ -104,7 +105,9 @@ class BaseSVM(BaseEstimator, ABC):
                 problems = earlier.restart(self, job, problems)
             if checkpoint:
                 problems = checkpoint.start(problems)
-            gram = plan.hold(source.gram, job.bands, job.sizes, self.kernel_matrix, self.cache_size)
+            few = functools.partial(self._has_few_support_vectors, job, source.gram)
+            storage = self.kernel_matrix, self.cache_size
+            gram = plan.hold(source.gram, job.bands, job.sizes, *storage, few)
             bar = ProgressBar(self, problems, backend.name) if self.verbose else None
             with watching(bar, checkpoint) as observer:
                 solutions = solve(gram, problems, settings, observer)
@@ -141,6 +144,10 @@ class BaseSVM(BaseEstimator, ABC):
     @abstractmethod
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
         """The problem of each of the job's parts."""
+
+    def _has_few_support_vectors(self, job: Job, gram: Gram) -> bool:
+        """Whether that is to be expected. False if there is no telling."""
+        return False
 
     def _adopt(
         self,

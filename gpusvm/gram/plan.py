@@ -1,6 +1,7 @@
 """Choosing how to hold a Gram matrix: in full, as cached rows, or not at all."""
 
 import logging
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,6 +22,9 @@ READS_PER_DEAR_VALUE = 8
 #: less than its columns and blocks. The size grows with the reads that a value costs, because more
 #: features make more support vectors.
 SMALL_PROBLEM, ROWS_PER_READ, LARGEST_SMALL_PROBLEM = 2000, 300, 10_000
+#: But with few support vectors a cache needs far fewer values. That is worth finding out for
+#: problems of this many rows, if the matrix would take this many nanoseconds.
+SMALLEST_ASKED, SHORTEST_ASKED_FILL = 2500, 3e8
 #: With this many problems over each value, nearly every row moves in one of them.
 MUCH_REUSE = 4
 #: A cache of fewer columns than a round may move would be emptied every round.
@@ -41,6 +45,7 @@ def hold(
     sizes: np.ndarray,
     kernel_matrix: str,
     cache_size: float | None,
+    has_few_support_vectors: Callable[[], bool] = lambda: False,
 ) -> Gram:
     """Wrap `source` in the storage that suits problems of `sizes` rows, all drawn from `bands`."""
     backend, rows = source.backend, sum(band.size for band in bands)
@@ -57,14 +62,9 @@ def hold(
             f"{backend.free_memory() / MEGABYTE:,.0f} MB free on {backend.name}). "
             "Use kernel_matrix='auto', or raise cache_size if the memory is there."
         )
-    reuse = float(sizes @ sizes) / rows**2
-    small = SMALL_PROBLEM + ROWS_PER_READ * source.times_cost / backend.read_cost / reuse**2
-    wanted = (
-        kernel_matrix == "full"
-        or sizes.max() <= min(small, LARGEST_SMALL_PROBLEM)
-        or reuse >= MUCH_REUSE
-    )
-    if wanted and needed <= budget:
+    if needed <= budget and (
+        kernel_matrix == "full" or _full_pays(source, rows, sizes, has_few_support_vectors)
+    ):
         logger.debug("Holding the full Gram matrix: %d MB.", needed // MEGABYTE)
         try:
             return FullGram(source, np.concatenate(bands))
@@ -76,3 +76,16 @@ def hold(
         return source
     logger.debug("Caching up to %d columns of the Gram matrix.", capacity)
     return CachedGram(source, bands, capacity)
+
+
+def _full_pays(
+    source: Gram, rows: int, sizes: np.ndarray, has_few_support_vectors: Callable[[], bool]
+) -> bool:
+    reuse, largest = float(sizes @ sizes) / rows**2, sizes.max()
+    if reuse >= MUCH_REUSE:
+        return True
+    small = SMALL_PROBLEM + ROWS_PER_READ * source.times_cost / source.backend.read_cost / reuse**2
+    if largest > min(small, LARGEST_SMALL_PROBLEM):
+        return False
+    slight = largest < SMALLEST_ASKED or rows**2 / 2 * source.block_cost < SHORTEST_ASKED_FILL
+    return slight or not has_few_support_vectors()

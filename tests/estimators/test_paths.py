@@ -166,3 +166,14 @@ def test_a_cached_kernel_function_gives_the_same_bits_on_any_threads(monkeypatch
         monkeypatch.setenv("GPUSVM_NUM_THREADS", threads)
         results.append(model.fit(rows, labels(rows, 3)).dual_coef_)
     assert_array_equal(*results)
+
+
+@pytest.mark.parametrize(("noisy", "storage"), [(False, CachedGram), (True, FullGram)])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_few_support_vectors_get_a_cache_and_many_the_matrix(noisy, storage, classes, monkeypatch):
+    monkeypatch.setattr(plan, "SMALLEST_ASKED", 0)
+    monkeypatch.setattr(plan, "SHORTEST_ASKED_FILL", 0)
+    held = record(monkeypatch, plan, "hold")
+    y = labels(normal(len(ROWS), 6, seed=5), classes)
+    fit_right(SVC(device="cpu"), WIDE if noisy else WIDE + 3 * normal(classes, 256, seed=2)[y], y)
+    assert type(held[0]) is storage
