@@ -98,8 +98,13 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def pick(self, matrix: Array, rows: Array, columns: Array, out: Array = None) -> Array:
-        """`matrix[rows][:, columns]`, in `out` if that is given: C-contiguous, of the same type."""
+    def pick(
+        self, matrix: Array, rows: Array, columns: Array, out: Array = None, starts: Array = None
+    ) -> Array:
+        """`matrix[rows][:, columns]`, in `out` if that is given: C-contiguous, of the same type.
+
+        `starts` says at which element of `out` each row begins. By default they lie end to end.
+        """
 
     def pick_blocks(self, matrix: Array, rows: Array, sides: np.ndarray, out: Array) -> None:
         """`pick` the `squares` on the diagonal of `matrix[rows][:, rows]`."""

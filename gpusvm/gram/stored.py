@@ -20,8 +20,9 @@ THIN_SHARE = 0.25
 #: Filling a band costs the same for one column as for a strip. So for such rows, fewer new columns
 #: than this are not kept, if the product is of no more values than the second number.
 FEWEST_FILLED, MOST_PICKED = 32, 2**22
-#: A symmetric block is computed for less than its values take to find, up to this many reads each.
-READS_PER_PICK = 16
+#: Picking a value costs this many reads, and this many for each that is passed over on the way,
+#: up to where whole cache lines are skipped.
+READS_PER_PICK, READS_PER_PASSED, MOST_PASSED = 1, 0.5, 16
 
 
 class _Run(NamedTuple):
@@ -161,8 +162,7 @@ class CachedGram(_StoredGram):
 
     def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
         """A working set's free rows have moved before, so most of its block can be read."""
-        dear = self.block_cost > READS_PER_PICK * self.backend.read_cost
-        if rung or out is None or not (self.capacity and dear):
+        if rung or out is None or not self.capacity:
             return self.source.block(rows, columns, rung, out)
         backend, bands = self.backend, self.band_of[columns]
         breaks = [0, *np.flatnonzero(bands[1:] != bands[:-1]) + 1, columns.size]
@@ -170,16 +170,18 @@ class CachedGram(_StoredGram):
             pages = [self._pages[band] for band in bands[breaks[:-1]] if band in self._pages]
             slots = [page.slot_of[rows].astype(np.int64) for page in pages]
         known = np.min(slots, axis=0) >= 0 if len(pages) == len(breaks) - 1 else np.zeros(1, bool)
-        if 4 * np.count_nonzero(known) < rows.size:
+        passed = sum(page.values.shape[1] for page in pages) / max(columns.size, 1)
+        picking = backend.read_cost * (READS_PER_PICK + READS_PER_PASSED * min(passed, MOST_PASSED))
+        # A symmetric block is computed at half the price, but its new rows alone are not.
+        if known.mean() * (self.block_cost - picking) <= (rows is columns) * self.block_cost / 2:
             return self.source.block(rows, columns, rung, out)
-        old, new = backend.to_device(known.nonzero()[0]), (~known).nonzero()[0]
+        old, new = known.nonzero()[0], (~known).nonzero()[0]
         for page, where, (start, stop) in zip(
             pages, slots, itertools.pairwise(breaks), strict=True
         ):
             positions = backend.to_device(self.position_of[columns[start:stop]])
-            out[old, start:stop] = backend.pick(
-                page.values, backend.to_device(where[known]), positions
-            )
+            starts = backend.to_device(old * columns.size + start)
+            backend.pick(page.values, backend.to_device(where[known]), positions, out, starts)
         out[backend.to_device(new)] = self.source.block(rows[new], columns, 0)
         backend.wait()  # Another thread may drop the pages.
         return out

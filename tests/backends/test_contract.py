@@ -194,6 +194,20 @@ def test_a_block_written_past_the_caches_is_the_same(rng, dtype, shape, monkeypa
     assert (room[expected.size :] == -1).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pick_into_part_of_a_block(backend, rng, dtype):
+    matrix, to_device = rng.normal(size=(40, 300)).astype(dtype), backend.to_device
+    # Runs, shuffled runs whose ends look like those of one, and strays.
+    columns = np.concatenate([np.arange(7, 199), rng.integers(300, size=37)])
+    columns[[66, 69]] = columns[[69, 66]]
+    rows, targets = rng.integers(40, size=7), np.array([0, 1, 3, 4, 5, 8, 10])
+    out, expected = backend.xp.zeros((12, 240), dtype), np.zeros((12, 240), dtype)
+    expected[targets, 5:234] = matrix[rows][:, columns]
+    starts = to_device(240 * targets + 5)
+    backend.pick(to_device(matrix), to_device(rows), to_device(columns), out, starts)
+    np.testing.assert_array_equal(backend.to_host(out), expected)
+
+
 def test_smallest(backend, rng):
     values = np.where(rng.random(500) < 0.5, np.inf, rng.normal(size=500))
     positions = backend.to_host(backend.smallest(backend.to_device(values), 30))

@@ -60,17 +60,21 @@ class CpuBackend(Backend):
         spread(convert, pieces(len(X), X.size))
         return values, norms
 
-    def pick(self, matrix: Array, rows: Array, columns: Array, out: Array = None) -> Array:
-        matrix = read_only(matrix)
+    def pick(
+        self, matrix: Array, rows: Array, columns: Array, out: Array = None, starts: Array = None
+    ) -> Array:
         out = np.empty((rows.size, columns.size), matrix.dtype) if out is None else out
+        matrix, flat = read_only(matrix), out.reshape(-1)
+        starts = np.arange(rows.size) * columns.size if starts is None else starts
         spread(
-            lambda part: sums.pick(matrix, rows[part], columns, out[part].reshape(-1)),
-            pieces(rows.size, out.size),
+            lambda part: sums.pick(matrix, rows[part], columns, flat, starts[part]),
+            pieces(rows.size, rows.size * columns.size),
         )
         return out
 
     def pick_blocks(self, matrix: Array, rows: Array, sides: np.ndarray, out: Array) -> None:
-        sums.pick_blocks(read_only(matrix), rows, sides, out)
+        lengths = sides.repeat(sides)
+        sums.pick_blocks(read_only(matrix), rows, sides, out, lengths.cumsum() - lengths)
 
     def smallest(self, values: Array, count: int) -> Array:
         return values.argpartition(count)[:count]

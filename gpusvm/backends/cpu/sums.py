@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpusvm.backends.base import Points
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import compiled, keep_compact
 from gpusvm.host.lanes import (
     VECTOR_BYTES,
     count,
@@ -11,6 +11,7 @@ from gpusvm.host.lanes import (
     load_like,
     multiply_add,
     peek,
+    pointer,
     repeated,
     store,
     total,
@@ -20,8 +21,6 @@ from gpusvm.host.streams import add_whole_rows
 
 #: Positions that fill less than this share of their span are picked out one by one.
 STREAMED_SHARE = 0.25
-#: Rows that are picked from together: several streams keep more of memory's reads in flight.
-PICKED_ROWS = 8
 
 
 def add_rows(
@@ -71,29 +70,50 @@ def _add_rows(
 
 
 @compiled
-def pick(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Columns are often consecutive, as those of a class, and are then copied as vectors."""
-    lanes, width = count(load(matrix, 0)), columns.size
-    for top in range(0, rows.size, PICKED_ROWS):
-        for first in range(0, width, lanes):
-            some, consecutive = columns[first : first + lanes], first + lanes <= width
-            for lane in range(some.size):
-                consecutive &= some[lane] == some[0] + lane
-            for row in range(top, min(top + PICKED_ROWS, rows.size)):
-                start, at = rows[row] * matrix.shape[1], row * width + first
-                if consecutive:
-                    store(out, at, load(matrix, start + some[0]))
-                else:
-                    for lane in range(some.size):
-                        store(out, at + lane, peek(matrix, start + peek(some, lane)))
+def pick(
+    matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, starts: np.ndarray
+) -> None:
+    """Write each row's values from its place in `starts` on.
+
+    Four rows go together, which keeps more of memory's reads in flight. Columns are often
+    consecutive, as those of a class, and are then copied as vectors.
+    """
+    keep_compact()
+    lanes, width, last = count(load(matrix, 0)), matrix.shape[1], rows.size - 1
+    for i in range(0, rows.size, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, to_a = pointer(matrix, rows[i] * width), pointer(out, starts[i])
+        b, to_b = pointer(matrix, rows[j] * width), pointer(out, starts[j])
+        c, to_c = pointer(matrix, rows[k] * width), pointer(out, starts[k])
+        d, to_d = pointer(matrix, rows[m] * width), pointer(out, starts[m])
+        for first in range(0, columns.size, lanes):
+            column, stop, run = peek(columns, first), min(first + lanes, columns.size), 1
+            if peek(columns, stop - 1) == column + lanes - 1:
+                for at in range(first + 1, stop):
+                    run += peek(columns, at) == column + at - first
+            if run == lanes:
+                store(to_a, first, load(a, column))
+                store(to_b, first, load(b, column))
+                store(to_c, first, load(c, column))
+                store(to_d, first, load(d, column))
+                continue
+            for at in range(first, stop):
+                column = peek(columns, at)
+                store(to_a, at, peek(a, column))
+                store(to_b, at, peek(b, column))
+                store(to_c, at, peek(c, column))
+                store(to_d, at, peek(d, column))
 
 
 @compiled
-def pick_blocks(matrix: np.ndarray, rows: np.ndarray, sides: np.ndarray, out: np.ndarray) -> None:
-    first = at = 0
+def pick_blocks(
+    matrix: np.ndarray, rows: np.ndarray, sides: np.ndarray, out: np.ndarray, starts: np.ndarray
+) -> None:
+    first = 0
     for side in sides:
-        pick(matrix, rows[first : first + side], rows[first : first + side], out[at:])
-        first, at = first + side, at + side * side
+        some = rows[first : first + side]
+        pick(matrix, some, some, out, starts[first:])
+        first += side
 
 
 @compiled

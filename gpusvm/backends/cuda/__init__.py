@@ -78,11 +78,14 @@ class CudaBackend(Card):
             del rows  # Before the next ones arrive.
         return values, self.to_host(norms)
 
-    def pick(self, matrix: Array, rows: Array, columns: Array, out: Array = None) -> Array:
+    def pick(
+        self, matrix: Array, rows: Array, columns: Array, out: Array = None, starts: Array = None
+    ) -> Array:
         if out is None:
             out = self.xp.empty((rows.size, columns.size), matrix.dtype)
-        arguments = matrix, matrix.shape[1], rows, columns, columns.size, out.size, out
-        self.launch(sums_source(matrix.dtype), "pick", _cover(out.size), *arguments)
+        size = rows.size * columns.size
+        arguments = matrix, matrix.shape[1], rows, columns, columns.size, size, starts, out
+        self.launch(sums_source(matrix.dtype), "pick", _cover(size), *arguments)
         return out
 
     def smallest(self, values: Array, count: int) -> Array:

@@ -1,11 +1,14 @@
 // The primitives that involve no kernel formula. Every sum has a fixed order: no atomics.
 
+// With no `starts`, the rows lie end to end in `out`.
 extern "C" __global__ void pick(
     const real* matrix, i64 width, const i64* rows, const i64* columns, i64 count, i64 size,
-    real* out
+    const i64* starts, real* out
 ) {
     const i64 at = thread_number();
-    if (at < size) out[at] = matrix[rows[at / count] * width + columns[at % count]];
+    if (at >= size) return;
+    const i64 row = at / count, column = at % count;
+    out[starts ? starts[row] + column : at] = matrix[rows[row] * width + columns[column]];
 }
 
 extern "C" __global__ void add_rows(
