@@ -173,7 +173,8 @@ class CachedGram(_StoredGram):
         passed = sum(page.values.shape[1] for page in pages) / max(columns.size, 1)
         picking = backend.read_cost * (READS_PER_PICK + READS_PER_PASSED * min(passed, MOST_PASSED))
         # A symmetric block is computed at half the price, but its new rows alone are not.
-        if known.mean() * (self.block_cost - picking) <= (rows is columns) * self.block_cost / 2:
+        forgone = self.block_cost / 2 if rows is columns else 0
+        if not known.any() or known.mean() * (self.block_cost - picking) <= forgone:
             return self.source.block(rows, columns, rung, out)
         old, new = known.nonzero()[0], (~known).nonzero()[0]
         for page, where, (start, stop) in zip(

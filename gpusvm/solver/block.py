@@ -41,7 +41,7 @@ class Block:
             loss = loss.take(variables)
             fall += loss.value(before) - loss.value(after)
         moved = (after != before).nonzero()[0]
-        if self.problem.repeats_rows:
+        if self.problem.repeats_rows:  # A resident block has them in the order of their rows.
             moved = moved[variables[moved].argsort(kind="stable")]
         return Change(variables[moved], after[moved], steps, fall)
 

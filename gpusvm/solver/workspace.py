@@ -13,6 +13,9 @@ from gpusvm.gram.stored import FullGram
 from gpusvm.solver.problem import Problem
 from gpusvm.solver.resident import Resident, resident_rows
 
+#: A kept block's memory is this much larger, so that the next fold's fits into it too.
+SLACK = 1.04
+
 
 class Workspace:
     """If it keeps any bytes of blocks, all calls that share it must have the same rows."""
@@ -58,13 +61,22 @@ class Workspace:
         return self._residents[number]
 
     def _store(self, gram: Gram, size: int) -> Array:
-        store = _take(self._stores, gram.backend, size, gram.dtype(0), growth=1.05)
+        store, dtype = _last(self._stores), gram.dtype(0)
+        if store is None or store.dtype != dtype or not size <= store.size <= SLACK**2 * size:
+            del store
+            store = gram.backend.empty(int(SLACK * size), dtype)
         self._taken.append(store)
         return store[:size]
 
     def room(self, backend: Backend, size: int, dtype: type) -> Array:
         """Memory for a working set's block."""
-        return _take(self._rooms, backend, size, dtype, growth=1.5)
+        room = _last(self._rooms)
+        if room is not None and room.dtype == dtype:
+            if room.size >= size:
+                return room
+            size = int(1.5 * size)  # It may go on growing.
+        del room
+        return backend.empty(size, dtype)
 
     def give_back(self, room: Array) -> None:
         """The device must have finished with it, because any thread may take it next."""
@@ -76,12 +88,8 @@ class Workspace:
         self.kept_bytes = self._spare_bytes = 0
 
 
-def _take(used: deque[Array], backend: Backend, size: int, dtype: type, growth: float) -> Array:
-    """Memory that was in use before if it can be: fresh pages cost as much as cheap values."""
-    with suppress(IndexError):
-        room = used.pop()
-        if room.dtype == dtype and room.size >= size:
-            return room
-        size = size if room.dtype != dtype else int(growth * size)  # It may go on growing.
-        del room
-    return backend.empty(size, dtype)
+def _last(used: deque[Array]) -> Array | None:
+    """Take memory that was in use before: fresh pages cost as much as cheap kernel values."""
+    with suppress(IndexError):  # Another thread may take the last one at any moment.
+        return used.pop()
+    return None

@@ -135,6 +135,19 @@ def test_variants_and_later_calls_share_their_blocks(gram, monkeypatch):
     assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
 
 
+def test_kept_memory_goes_to_the_next_chain_only_if_it_is_of_about_that_size():
+    gram, shared = PrecomputedGram(choose_backend("cpu", 0), K), Workspace()
+
+    def kept(side):
+        with shared.keeping(10**6) as workspace:
+            return workspace.blocks(gram, 0, np.arange(side), np.array([side]))
+
+    first, second, small = kept(40), kept(40), kept(10)
+    assert np.shares_memory(first, second)
+    assert not np.shares_memory(first, small)
+    assert_array_equal(second, K.ravel())
+
+
 def test_one_pair_step_worked_on_paper(device):
     # η = 1 + 9 − 2·3 = 4 and the errors differ by 2, so β moves by ½, unless a bound is nearer.
     backend, signs = choose_backend(device, 0), np.array([-1.0, 1.0])
