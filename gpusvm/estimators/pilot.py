@@ -16,6 +16,8 @@ from gpusvm.solver import Settings, solve
 PAIRS, ROWS = 5, 500
 #: More rows make the share of support vectors smaller: by half or so, for ten times the rows.
 FEW = 0.4
+#: Support vectors show long before the gap closes, and a hard sample must not take long.
+ROUGHLY = Settings(tol=0.1, max_steps=4 * ROWS)
 
 
 def has_few_support_vectors(svm: Any, job: Job, gram: Gram) -> bool:
@@ -24,5 +26,5 @@ def has_few_support_vectors(svm: Any, job: Job, gram: Gram) -> bool:
     bands = [band[::step] for band in job.bands]
     sample = job._replace(bands=bands, functions=job.functions[some], parts=job.parts[some])
     problems = dataclasses.replace(svm._formulate(sample, gram).problems, no_margin=None)
-    coef = solve(gram, problems, Settings(tol=0.1, max_steps=4 * ROWS)).coef
+    coef = solve(gram, problems, ROUGHLY).coef
     return bool(np.count_nonzero(coef) < FEW * coef.size)

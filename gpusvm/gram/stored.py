@@ -20,9 +20,10 @@ THIN_SHARE = 0.25
 #: Filling a band costs the same for one column as for a strip. So for such rows, fewer new columns
 #: than this are not kept, if the product is of no more values than the second number.
 FEWEST_FILLED, MOST_PICKED = 32, 2**22
-#: Picking a value costs this many reads, and this many for each that is passed over on the way,
-#: up to where whole cache lines are skipped.
-READS_PER_PICK, READS_PER_PASSED, MOST_PASSED = 1, 0.5, 16
+#: What picking a value out of a stored row costs, in reads.
+READS_PER_PICK = 1
+#: Each value that is passed over on the way adds this, until whole cache lines are skipped.
+READS_PER_PASSED, MOST_PASSED = 0.5, 16
 
 
 class _Run(NamedTuple):

@@ -52,7 +52,7 @@ class _LanesModel(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     data = args[0]
-    if isinstance(signature.args[0], types.Array):
+    if not isinstance(data.type, ir.PointerType):
         data = context.make_array(signature.args[0])(context, builder, data).data
     return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(kind).as_pointer())
 
@@ -132,9 +132,8 @@ def _copying_cache_line(streaming: bool) -> Any:
                     "nontemporal", builder.module.add_metadata([ir.IntType(32)(1)])
                 )
 
-        return (
-            (types.none(source, types.intp, target, types.intp), emit) if source == target else None
-        )
+        signature = types.none(source, types.intp, target, types.intp)
+        return (signature, emit) if source.dtype == target.dtype else None
 
     return intrinsic(copy)
 

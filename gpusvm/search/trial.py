@@ -119,7 +119,7 @@ class Trial:
 
     def _score(self, model: Any, X: Any, rows: np.ndarray) -> Any:
         y = self.y
-        if y is not None:  # scikit-learn's way outlasts a small fold's scoring.
+        if y is not None:  # `_safe_indexing` takes longer than scoring a small fold.
             y = y[rows] if type(y) is np.ndarray else _safe_indexing(y, rows)
         params = _check_method_params(self.X, self.score_params, rows)
         return _score(model, X, y, self.scorer, params, self.error_score)

@@ -30,9 +30,8 @@ class WarmFitter:
         vars(svm).update(view.columns)
         self.job = svm._prepare(view.data, self.fold.y, self.fold.weights)
         self.test_rows = view.test_rows(fold)
-        self._test_order = view.values.position_of[
-            self.fold.test
-        ].argsort()  # As values are stored.
+        # Stored values are read fastest in their own order.
+        self._test_order = view.values.position_of[self.fold.test].argsort()
         self._test_ranks = self._test_order.argsort()
         # Where a fit is cut short, or has several optima, its start would show in its answer.
         limited = svm.max_iter != -1 or svm.max_time is not None

@@ -23,9 +23,10 @@ from gpusvm.solver.working_set import Shape, WorkingSet
 STEP_COST, STEP_OVERHEAD = 0.3, 130
 #: Choosing looks at each active error for as long as this many reads of a stored value take.
 READS_PER_CHOICE = 40
-#: A problem is solved in one block if that costs no more than this many rounds' overhead; or the
-#: second number, if it can be resident instead, which has that block and can shrink as well.
-ROUNDS_PER_WHOLE_BLOCK, ROUNDS_UNLESS_RESIDENT = 24, 6
+#: A problem is solved in one block if that costs no more than this many rounds' overhead.
+ROUNDS_PER_WHOLE_BLOCK = 24
+#: The limit is lower for one that can be resident: it then has that block, and can shrink as well.
+ROUNDS_UNLESS_RESIDENT = 6
 #: Smaller problems are solved in batches whose blocks cost this many rounds' overhead.
 ROUNDS_PER_BATCH = 8
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
@@ -46,10 +47,11 @@ CUT, HELD_CUT = 0.2, 0.1
 #: With no active variable outside, they stop to let more be shrunk away. With none at all, they
 #: stop where their own float32 errors start to mislead.
 WHOLE_CUT, DEEPEST_CUT = 0.03, 1e-4
-#: On a resident block they cost this many times more a variable, because it is read from memory.
-#: So they cut the gap only to this share before shrinking. And after this many for each row and
-#: each free variable, smaller working sets take over.
-RESIDENT_SLOWDOWN, RESIDENT_CUT = 2, 0.1
+#: On a resident block, which has every row, they stop sooner.
+RESIDENT_CUT = 0.1
+#: A step there costs this many times more a variable, because its rows come from main memory.
+RESIDENT_SLOWDOWN = 2
+#: If that many steps do not make the cut, smaller working sets take over.
 RESIDENT_STEPS_PER_ROW, RESIDENT_STEPS_PER_FREE = 0.4, 2
 #: The share of the tolerance that they aim for, so that the update's rounding does not undo it.
 AIM = 0.9

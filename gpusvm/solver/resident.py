@@ -13,8 +13,8 @@ from gpusvm.gram.stored import FullGram
 from gpusvm.solver.problem import Problem, Problems
 from gpusvm.solver.subproblem import LARGEST_WORKING_SET, PADDING, padded_rows
 
-#: The block is wasted on a problem whose equality lets less than this share of it reach a bound,
-#: as when one class is rare: few rows will ever move.
+#: The coefficients' fixed sum limits how many can leave zero: with one class a tenth of the rows,
+#: a fifth. If that share is below this, most of the block would never be read.
 LEAST_REACH = 0.4
 
 
@@ -31,15 +31,14 @@ def resident_rows(problem: Problem) -> np.ndarray:
     return padded_rows(problem.rows[: edges[-1]], edges)[0]
 
 
-def can_reside(gram: Gram, problems: Problems, sizes: list[int], room: float) -> bool:
-    """Whether problems of these `sizes` should all be resident, in `room` bytes."""
-    if not room:
-        return False
-    sides = [size // (1 + problems.repeats_rows) + 2 * PADDING for size in sizes]
-    if sum(side * side for side in sides) * gram.itemsize > room:
-        return False
+def can_reside(gram: Gram, problems: Problems, room: float) -> bool:
+    """Whether the problems should all be resident, in `room` bytes."""
     # A linear product costs nothing, and no variable under a separable term ever settles.
-    if max(sides) > LARGEST_WORKING_SET or not gram.times_cost or problems.separable is not None:
+    if not (room and gram.times_cost) or problems.separable is not None:
         return False
-    up, down, start = problems.upper.sum(), -problems.lower.sum(), np.abs(problems.start).sum()
-    return bool((2 * min(up, down) or start) >= LEAST_REACH * (up + down))
+    sides = np.diff(problems.ends) // (1 + problems.repeats_rows) + 2 * PADDING
+    if sides.max() > LARGEST_WORKING_SET or sides @ sides * gram.itemsize > room:
+        return False
+    up, down = problems.upper.sum(), -problems.lower.sum()
+    reach = 2 * min(up, down) if down else problems.start.sum()  # One class has no negative side.
+    return bool(reach >= LEAST_REACH * (up + down))

@@ -71,7 +71,7 @@ def solve_small(
     if variants > 1:
         rows, sides = rows[(np.arange(sides.size) % variants == 0).repeat(sides)], sides[::variants]
     batch = _Batch(
-        workspace.blocks(gram, numbers.start, rows, sides),
+        workspace.blocks(gram, numbers, rows, sides),
         sides,
         ends,
         (edges[1::each] - ends[:-1]) * (each - 1),

@@ -12,7 +12,6 @@ from gpusvm.host.pool import SHORTEST_TASK_NS, spread
 from gpusvm.solver.pacing import batch_values, largest_single_block
 from gpusvm.solver.problem import HISTORY, Problems, Round, Settings, Solutions, Status
 from gpusvm.solver.progress import Progress, objective, squared_norm
-from gpusvm.solver.resident import can_reside
 from gpusvm.solver.rounds import solve_in_rounds
 from gpusvm.solver.small import solve_small
 from gpusvm.solver.subproblem import PADDING
@@ -32,7 +31,7 @@ def solve(
     """Solve the problems, as many at a time as there are threads."""
     workspace = workspace or Workspace()
     out, sizes = Solutions.starting(problems), np.diff(problems.ends).tolist()
-    residing = can_reside(gram, problems, sizes, workspace.kept_bytes)
+    residing = workspace.resides(gram, problems)
     largest_small = largest_single_block(gram, residing) if problems.separable is None else 0
 
     def run(numbers: slice) -> None:

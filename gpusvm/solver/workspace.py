@@ -10,8 +10,8 @@ import numpy as np
 from gpusvm.backends.base import Array, Backend
 from gpusvm.gram.base import Gram
 from gpusvm.gram.stored import FullGram
-from gpusvm.solver.problem import Problem
-from gpusvm.solver.resident import Resident, resident_rows
+from gpusvm.solver.problem import Problem, Problems
+from gpusvm.solver.resident import Resident, can_reside, resident_rows
 
 #: A kept block's memory is this much larger, so that the next fold's fits into it too.
 SLACK = 1.04
@@ -21,13 +21,15 @@ class Workspace:
     """If it keeps any bytes of blocks, all calls that share it must have the same rows."""
 
     def __init__(self, kept_bytes: float = 0) -> None:
-        self.kept_bytes = self._spare_bytes = kept_bytes
-        self._lock = threading.Lock()
-        self._blocks: dict[int, np.ndarray] = {}
+        self._spare_bytes, self._lock = kept_bytes, threading.Lock()
+        self._residing: bool | None = None
+        self._blocks: dict[tuple[int, int], np.ndarray] = {}
         self._residents: dict[int, Resident] = {}
-        #: Memory for working sets, memory for kept blocks, and what this workspace has of that.
+        #: Idle memory for working sets' blocks.
         self._rooms: deque[Array] = deque()
+        #: Idle memory for kept blocks.
         self._stores: deque[Array] = deque()
+        #: The stores that this workspace's kept blocks lie in.
         self._taken: list[Array] = []
 
     @contextmanager
@@ -38,8 +40,15 @@ class Workspace:
         yield other
         self._stores.extend(reversed(other._taken))
 
-    def blocks(self, gram: Gram, batch: int, rows: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        """`gram.blocks` on the host, for the `batch` of small problems that starts at this one."""
+    def resides(self, gram: Gram, problems: Problems) -> bool:
+        """Whether these problems may be resident. The first answer stands for all later calls."""
+        if self._residing is None:
+            self._residing = can_reside(gram, problems, self._spare_bytes)
+        return self._residing
+
+    def blocks(self, gram: Gram, numbers: slice, rows: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """`gram.blocks` on the host, for the small problems with these `numbers`."""
+        batch = numbers.start, numbers.stop
         if (blocks := self._blocks.get(batch)) is None:
             size = int(sides @ sides)
             with self._lock:
@@ -52,7 +61,7 @@ class Workspace:
         return blocks
 
     def resident(self, gram: Gram, number: int, problem: Problem) -> Resident:
-        """The whole block of the problem with this `number`."""
+        """The whole block of the problem with this `number`, in a list that `resides`."""
         if number not in self._residents:
             rows = resident_rows(problem)
             out = self._store(gram, rows.size**2).reshape(rows.size, rows.size)
@@ -85,7 +94,7 @@ class Workspace:
     def economise(self) -> None:
         for held in (self._rooms, self._stores, self._taken, self._blocks, self._residents):
             held.clear()
-        self.kept_bytes = self._spare_bytes = 0
+        self._spare_bytes, self._residing = 0, False
 
 
 def _last(used: deque[Array]) -> Array | None:

@@ -140,7 +140,7 @@ def test_kept_memory_goes_to_the_next_chain_only_if_it_is_of_about_that_size():
 
     def kept(side):
         with shared.keeping(10**6) as workspace:
-            return workspace.blocks(gram, 0, np.arange(side), np.array([side]))
+            return workspace.blocks(gram, slice(0, 1), np.arange(side), np.array([side]))
 
     first, second, small = kept(40), kept(40), kept(10)
     assert np.shares_memory(first, second)

@@ -106,7 +106,7 @@ def _six_rows_at_a_time(
             )
             at_z = peek(rows, min(ahead + 2, last)) * width
             for feature in range(width):
-                if op == Op.DOT or op == Op.INTEGER_DOT:  # Others take narrow rows, or long to do.
+                if op == Op.DOT or op == Op.INTEGER_DOT:  # Wide rows mostly come this way.
                     prefetch(values, at_x + feature)
                     prefetch(values, at_y + feature)
                     prefetch(values, at_z + feature)

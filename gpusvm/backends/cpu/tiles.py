@@ -1,5 +1,7 @@
 """Kernel values tile by tile: measured, mapped and used while still in the first-level cache."""
 
+from typing import Any
+
 import numpy as np
 
 from gpusvm.backends.base import Points
@@ -15,6 +17,7 @@ from gpusvm.host.lanes import (
     first_aligned,
     load_line,
     peek,
+    pointer,
     prefetch_to_write,
     store,
     stream_cache_line,
@@ -139,12 +142,14 @@ def _sweep(
                         measures.distance_sparse(step.op, left, tile, panel, slots, tiles, out)
                 values = tiles[result:]
                 if strides[0]:
-                    place = top * strides[0] + first - origin, strides[0], TILE_ROWS * strides[0]
-                    _copy(values, (tile.size, strip.size, line), block, place, streaming)
+                    corner = pointer(block, top * strides[0] + first - origin)
+                    ahead = TILE_ROWS * strides[0]
+                    _copy(values, line, shape, corner, strides[0], ahead, streaming)
                 if strides[1]:
                     _transpose(values, shape, turned)
-                    place = (first - origin) * strides[1] + top, strides[1], TILE_ROWS
-                    _copy(turned, (strip.size, tile.size, TILE_ROWS), block, place, streaming)
+                    corner = pointer(block, (first - origin) * strides[1] + top)
+                    swapped = strip.size, tile.size
+                    _copy(turned, TILE_ROWS, swapped, corner, strides[1], TILE_ROWS, streaming)
                 if len(weights) >= weighing.MANY_SUMS:
                     weighing.add_many_sums(values, shape, strip_weights, sums[top:], segment)
                 elif len(weights):
@@ -183,20 +188,20 @@ def _transpose(tile: np.ndarray, shape: tuple[int, int], out: np.ndarray) -> Non
 @subroutine
 def _copy(
     tile: np.ndarray,
-    shape: tuple[int, int, int],
-    out: np.ndarray,
-    place: tuple[int, int, int],
+    tile_stride: int,
+    shape: tuple[int, int],
+    out: Any,
+    stride: int,
+    ahead: int,
     streaming: bool,
 ) -> None:
-    """`shape` has the rows, the columns and the tile's stride; `place` the start, the stride in
-    `out`, and how much further the next tile will go.
-    """
+    """`ahead` is how much further from the pointer `out` the next tile will go."""
     keep_compact()
-    (rows, columns, step), (at, stride, ahead) = shape, place
+    rows, columns = shape
     lanes = CACHE_LINE * count(load_line(tile, 0)) // LINE_BYTES
     whole = columns - columns % lanes
     for row in range(rows):
-        source, target = row * step, at + row * stride
+        source, target = row * tile_stride, row * stride
         if streaming:
             for column in range(0, whole, lanes):
                 stream_cache_line(tile, source + column, out, target + column)
