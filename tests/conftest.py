@@ -75,4 +75,3 @@ def small_rounds(monkeypatch):
     monkeypatch.setattr("gpusvm.backends.cpu.CpuBackend.round_cost", 10_000)
     monkeypatch.setattr("gpusvm.backends.cuda.CudaBackend.round_cost", 10_000)
     monkeypatch.setattr("gpusvm.solver.pacing.ROUNDS_PER_WHOLE_BLOCK", 1)
-    monkeypatch.setattr("gpusvm.solver.pacing.ROUNDS_UNLESS_RESIDENT", 1)

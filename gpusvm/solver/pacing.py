@@ -25,8 +25,6 @@ STEP_COST, STEP_OVERHEAD = 0.3, 130
 READS_PER_CHOICE = 40
 #: A problem is solved in one block if that costs no more than this many rounds' overhead.
 ROUNDS_PER_WHOLE_BLOCK = 24
-#: The limit is lower for one that can be resident: it then has that block, and can shrink as well.
-ROUNDS_UNLESS_RESIDENT = 6
 #: Smaller problems are solved in batches whose blocks cost this many rounds' overhead.
 ROUNDS_PER_BATCH = 8
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
@@ -82,10 +80,9 @@ def _affordable_values(gram: Gram, rounds: float) -> int:
     )
 
 
-def largest_single_block(gram: Gram, can_reside: bool = False) -> int:
+def largest_single_block(gram: Gram) -> int:
     """The most variables of a problem that is solved in one block."""
-    rounds = ROUNDS_UNLESS_RESIDENT if can_reside else ROUNDS_PER_WHOLE_BLOCK
-    return min(math.isqrt(_affordable_values(gram, rounds)), LARGEST_WORKING_SET)
+    return min(math.isqrt(_affordable_values(gram, ROUNDS_PER_WHOLE_BLOCK)), LARGEST_WORKING_SET)
 
 
 def batch_values(gram: Gram) -> int:

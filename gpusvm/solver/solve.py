@@ -31,8 +31,8 @@ def solve(
     """Solve the problems, as many at a time as there are threads."""
     workspace = workspace or Workspace()
     out, sizes = Solutions.starting(problems), np.diff(problems.ends).tolist()
+    largest_small = largest_single_block(gram) if problems.separable is None else 0
     residing = workspace.resides(gram, problems)
-    largest_small = largest_single_block(gram, residing) if problems.separable is None else 0
 
     def run(numbers: slice) -> None:
         with gram.backend.active():

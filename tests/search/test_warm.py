@@ -99,16 +99,3 @@ def test_errors_carried_from_a_tiny_c_have_not_lost_their_digits(values, in_roun
     if in_rounds:
         request.getfixturevalue("small_rounds")
     assert_keeps_the_promise(SVC(precision="float64"), {"C": values}, TWO)
-
-
-def test_a_chain_does_not_change_its_mind_about_residing():
-    # The rare classes are exactly at the limit, which the rounding of C then tips either way.
-    y, rows = np.repeat([0, 1, 2], [240, 240, 1320]), np.arange(1800)
-    X = normal(1800, 10) + y[:, np.newaxis] / 3
-
-    def gap(model, *_):
-        return oracle.true_gap(model, X, y).max()
-
-    grid = {"C": [0.001, 0.01, 0.03, 0.1, 1]}
-    search = SearchCV(SVC(device="cpu"), grid, cv=[(rows, rows[:9])], scoring=gap, refit=False)
-    assert (search.fit(X, y).cv_results_["mean_test_score"] <= 2e-3).all()

@@ -110,7 +110,7 @@ def test_a_list_gives_the_bits_of_each_problem_alone(
     names, largest_small, batch, gram, monkeypatch
 ):
     solver = sys.modules[solve.__module__]
-    monkeypatch.setattr(solver, "largest_single_block", lambda *_: largest_small)
+    monkeypatch.setattr(solver, "largest_single_block", lambda _: largest_small)
     monkeypatch.setattr(solver, "batch_values", lambda _: batch)
     each, seen = [PROBLEMS[name] for name in names * 2], {}
     problems = joined(each)
@@ -133,6 +133,13 @@ def test_variants_and_later_calls_share_their_blocks(gram, monkeypatch):
     assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
     monkeypatch.setattr(gram, "block", None)
     assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
+
+
+def test_a_kept_batch_is_not_taken_for_a_longer_one():
+    gram, kept = PrecomputedGram(choose_backend("cpu", 0), K), Workspace(kept_bytes=10**6)
+    kept.blocks(gram, slice(0, 1), ROWS[:10], np.array([10]))
+    both = kept.blocks(gram, slice(0, 2), ROWS, np.array([10, 30]))
+    assert_array_equal(both, np.append(K[:10, :10], K[10:, 10:]))
 
 
 def test_kept_memory_goes_to_the_next_chain_only_if_it_is_of_about_that_size():
