@@ -160,6 +160,7 @@ def _prefetching(size: int, writing: bool) -> Any:
 
 #: Start bringing an element's cache line in, or the LINE_BYTES from it on. They need not exist.
 prefetch = _prefetching(CACHE_LINE, writing=False)
+prefetch_vector = _prefetching(VECTOR_BYTES, writing=False)
 prefetch_to_write = _prefetching(LINE_BYTES, writing=True)
 
 

@@ -164,6 +164,24 @@ def test_pick_and_add_rows(backend, rng, dtype):
     np.testing.assert_array_equal(add(np.s_[:]), add(np.s_[:7], np.s_[7:7], np.s_[7:]))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 7, 32, 33, 64, 95, 700])
+def test_a_sum_of_rows_does_not_depend_on_the_other_positions(backend, rng, dtype, width):
+    matrix, to_device = rng.normal(size=(9, width)).astype(dtype), backend.to_device
+    slots, weights = np.array([8, 0, 3, 3, 1, 8]), rng.normal(size=6)
+
+    def add(positions):
+        out = backend.xp.ones(positions.size)
+        backend.add_rows(*map(to_device, (matrix, slots, weights, positions)), out)
+        return backend.to_host(out)
+
+    every = np.arange(width)
+    whole = add(every)
+    np.testing.assert_allclose(whole, 1 + weights @ matrix[slots], rtol=0, atol=1e-13)
+    for some in (every[1:], every[:-1], every[-3:], every[::3], every[::20], every[width // 2 :]):
+        np.testing.assert_array_equal(add(some), whole[some])
+
+
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
 @pytest.mark.parametrize("dtype", PRECISION)
 def test_many_blocks_are_each_block_alone(backend, rng, layout, dtype):

@@ -12,6 +12,7 @@ from gpusvm.host.lanes import (
     multiply_add,
     peek,
     pointer,
+    prefetch,
     repeated,
     store,
     total,
@@ -20,7 +21,9 @@ from gpusvm.host.lanes import (
 from gpusvm.host.streams import add_whole_rows
 
 #: Positions that fill less than this share of their span are picked out one by one.
-STREAMED_SHARE = 0.25
+STREAMED_SHARE = 0.125
+#: Their values are sent for this many rows before they are needed.
+ROWS_AHEAD = 4
 
 
 def add_rows(
@@ -48,25 +51,36 @@ def _add_rows(
     sums: np.ndarray,
     picked: np.ndarray,
 ) -> None:
-    width, lanes = matrix.shape[1], count(load(matrix, 0))
-    span = -((positions[0] - positions[-1] - 1) // lanes) * lanes
-    streamed = span <= width and positions.size > STREAMED_SHARE * span
+    """Stream the whole vectors of a row if the positions fill them well, and pick the rest.
+
+    Both ways of reading do the same arithmetic.
+    """
+    keep_compact()
+    width, lanes, streamed = matrix.shape[1], count(load(matrix, 0)), 0
+    span = min(-((positions[0] - positions[-1] - 1) // lanes), width // lanes) * lanes
     first = min(positions[0], width - span)
-    for at in range(positions.size):
-        sums[positions[at] - first if streamed else at] = out[at]
-    # Both ways of reading do the same arithmetic.
-    if streamed:
+    if positions.size > STREAMED_SHARE * span:
+        for position in positions:
+            streamed += position < first + span
+        for at in range(streamed):
+            sums[positions[at] - first] = out[at]
         add_whole_rows(matrix, slots, weights, first, span, sums)
-    else:
-        for row in range(slots.size):
-            start = slots[row] * width
-            for at in range(positions.size):
-                store(picked, at, peek(matrix, start + peek(positions, at)))
-            for at in range(0, positions.size, lanes):
-                wide = widen(load(picked, at))
-                store(sums, at, multiply_add(wide, peek(weights, row), load_like(sums, at, wide)))
-    for at in range(positions.size):
-        out[at] = sums[positions[at] - first if streamed else at]
+        for at in range(streamed):
+            out[at] = sums[positions[at] - first]
+
+    left, positions, out = positions.size - streamed, positions[streamed:], out[streamed:]
+    for at in range(left):
+        sums[at] = out[at]
+    for row in range(slots.size if left else 0):
+        start, ahead = slots[row] * width, slots[min(row + ROWS_AHEAD, slots.size - 1)] * width
+        for at in range(left):
+            prefetch(matrix, ahead + peek(positions, at))
+            store(picked, at, peek(matrix, start + peek(positions, at)))
+        for at in range(0, left, lanes):
+            wide = widen(load(picked, at))
+            store(sums, at, multiply_add(wide, peek(weights, row), load_like(sums, at, wide)))
+    for at in range(left):
+        out[at] = sums[at]
 
 
 @compiled
