@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from gpusvm.backends.base import Backend
 from gpusvm.backends.inputs import float64_rows, host_array
-from gpusvm.estimators import checks, diagnosis, interop
+from gpusvm.estimators import checks, diagnosis, interop, pilot
 from gpusvm.estimators.checkpoint import Checkpoint
 from gpusvm.estimators.expansion import Election, Expansion
 from gpusvm.estimators.formulations import Formulation
@@ -105,9 +105,9 @@ class BaseSVM(BaseEstimator, ABC):
                 problems = earlier.restart(self, job, problems)
             if checkpoint:
                 problems = checkpoint.start(problems)
-            few = functools.partial(self._has_few_support_vectors, job, source.gram)
+            support_reaches = functools.partial(pilot.support_reaches, self, job, source.gram)
             storage = self.kernel_matrix, self.cache_size
-            gram = plan.hold(source.gram, job.bands, job.sizes, *storage, few)
+            gram = plan.hold(source.gram, job.bands, job.sizes, *storage, support_reaches)
             bar = ProgressBar(self, problems, backend.name) if self.verbose else None
             with watching(bar, checkpoint) as observer:
                 solutions = solve(gram, problems, settings, observer)
@@ -144,10 +144,6 @@ class BaseSVM(BaseEstimator, ABC):
     @abstractmethod
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
         """The problem of each of the job's parts."""
-
-    def _has_few_support_vectors(self, job: Job, gram: Gram) -> bool:
-        """Whether that is to be expected. False if there is no telling."""
-        return False
 
     def _adopt(
         self,

@@ -71,7 +71,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return np.zeros(weights.size), 1.0
 
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
-        rows = job.sample.rows
+        (rows,) = job.bands
         return formulations.one_class(rows, job.sample.weights[rows], float(self.nu))
 
     def _score_tolerance(self) -> float:

@@ -21,7 +21,7 @@ class _Regressor(RegressorMixin, BaseSVM):
         return checks.values(self, y, weights.size), 1.0
 
     def _regression(self, job: Job, **tube: float) -> Formulation:
-        rows = job.sample.rows
+        (rows,) = job.bands
         targets, weights = job.targets[rows], job.sample.weights[rows]
         return formulations.regression(rows, targets, weights, float(self.C), **tube)
 

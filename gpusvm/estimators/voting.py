@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from gpusvm.estimators import calibration, checks, pilot, probability, votes
+from gpusvm.estimators import calibration, checks, probability, votes
 from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.expansion import class_pairs
 from gpusvm.estimators.formulations import Formulation, Pairs
@@ -66,9 +66,6 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
         return self._separate(job.pairs(), gram)
-
-    def _has_few_support_vectors(self, job: Job, gram: Gram) -> bool:
-        return pilot.has_few_support_vectors(self, job, gram)
 
     def _adopt(
         self,

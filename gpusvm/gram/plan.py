@@ -22,8 +22,11 @@ READS_PER_DEAR_VALUE = 8
 #: less than its columns and blocks. The size grows with the reads that a value costs, because more
 #: features make more support vectors.
 SMALL_PROBLEM, ROWS_PER_READ, LARGEST_SMALL_PROBLEM = 2000, 300, 10_000
-#: But with few support vectors a cache needs far fewer values. That is worth finding out for
-#: problems of this many rows, if the matrix would take this many nanoseconds.
+#: But what decides is the share of rows that are support vectors: the matrix pays from the first
+#: share in a small problem, and from the second in a large one.
+FEW_SUPPORT, MUCH_SUPPORT = 0.2, 0.4
+#: That is worth finding out for problems of this many rows, if the matrix would take this many
+#: nanoseconds.
 SMALLEST_ASKED, SHORTEST_ASKED_FILL = 2500, 3e8
 #: With this many problems over each value, nearly every row moves in one of them.
 MUCH_REUSE = 4
@@ -45,9 +48,12 @@ def hold(
     sizes: np.ndarray,
     kernel_matrix: str,
     cache_size: float | None,
-    has_few_support_vectors: Callable[[], bool] = lambda: False,
+    support_reaches: Callable[[float], bool] | None = None,
 ) -> Gram:
-    """Wrap `source` in the storage that suits problems of `sizes` rows, all drawn from `bands`."""
+    """Wrap `source` in the storage that suits problems of `sizes` rows, all drawn from `bands`.
+
+    `support_reaches` foresees whether a given share of their rows will be support vectors.
+    """
     backend, rows = source.backend, sum(band.size for band in bands)
     dear = source.times_cost > READS_PER_DEAR_VALUE * backend.read_cost
     if kernel_matrix == "blocked" or (kernel_matrix == "auto" and not dear):
@@ -63,7 +69,7 @@ def hold(
             "Use kernel_matrix='auto', or raise cache_size if the memory is there."
         )
     if needed <= budget and (
-        kernel_matrix == "full" or _full_pays(source, rows, sizes, has_few_support_vectors)
+        kernel_matrix == "full" or _full_pays(source, rows, sizes, support_reaches)
     ):
         logger.debug("Holding the full Gram matrix: %d MB.", needed // MEGABYTE)
         try:
@@ -79,13 +85,14 @@ def hold(
 
 
 def _full_pays(
-    source: Gram, rows: int, sizes: np.ndarray, has_few_support_vectors: Callable[[], bool]
+    source: Gram, rows: int, sizes: np.ndarray, support_reaches: Callable[[float], bool] | None
 ) -> bool:
     reuse, largest = float(sizes @ sizes) / rows**2, sizes.max()
     if reuse >= MUCH_REUSE:
         return True
-    small = SMALL_PROBLEM + ROWS_PER_READ * source.times_cost / source.backend.read_cost / reuse**2
-    if largest > min(small, LARGEST_SMALL_PROBLEM):
-        return False
+    limit = SMALL_PROBLEM + ROWS_PER_READ * source.times_cost / source.backend.read_cost / reuse**2
+    small = bool(largest <= min(limit, LARGEST_SMALL_PROBLEM))
     slight = largest < SMALLEST_ASKED or rows**2 / 2 * source.block_cost < SHORTEST_ASKED_FILL
-    return slight or not has_few_support_vectors()
+    if slight or support_reaches is None:
+        return small
+    return support_reaches(FEW_SUPPORT if small else MUCH_SUPPORT)

@@ -8,8 +8,10 @@ import pytest
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 
-from gpusvm import SVC, SVR
+from gpusvm import SVC, SVR, NuSVR, OneClassSVM
+from gpusvm.estimators import pilot
 from gpusvm.gram import plan
 from gpusvm.gram.computed import ComputedGram
 from gpusvm.gram.stored import CachedGram, FullGram
@@ -177,3 +179,25 @@ def test_few_support_vectors_get_a_cache_and_many_the_matrix(noisy, storage, cla
     y = labels(normal(len(ROWS), 6, seed=5), classes)
     fit_right(SVC(device="cpu"), WIDE if noisy else WIDE + 3 * normal(classes, 256, seed=2)[y], y)
     assert type(held[0]) is storage
+
+
+@pytest.mark.parametrize(
+    ("model", "storage"),
+    [
+        (SVR(epsilon=2), CachedGram),
+        (SVR(epsilon=0.001), FullGram),
+        (NuSVR(nu=0.05), CachedGram),
+        (NuSVR(nu=0.9), FullGram),
+        (OneClassSVM(nu=0.05), CachedGram),
+        (OneClassSVM(nu=0.6), FullGram),
+    ],
+    ids=str,
+)
+def test_a_large_problem_gets_the_matrix_if_two_samples_say_so(model, storage, monkeypatch):
+    for name in ("SMALLEST_ASKED", "SHORTEST_ASKED_FILL", "LARGEST_SMALL_PROBLEM"):
+        monkeypatch.setattr(plan, name, 0)
+    monkeypatch.setattr(pilot, "ROWS", 100)
+    held, samples = record(monkeypatch, plan, "hold"), record(monkeypatch, pilot, "solve")
+    fit_right(clone(model).set_params(device="cpu"), WIDE, targets(model, ROWS))
+    assert type(held[0]) is storage
+    assert len(samples) == (2 if storage is FullGram else 1)
