@@ -32,12 +32,10 @@ class _Batch(NamedTuple):
     #: The blocks' values end to end, and their sides. Variants share a block.
     kernels: np.ndarray
     sides: np.ndarray
-    #: For each problem: where it starts and ends, its `Problem.split`, its most steps, and
-    #: whether its first errors are there already.
+    #: For each problem: where it starts and ends, its `Problem.split`, and its most steps.
     ends: np.ndarray
     splits: np.ndarray
     budgets: np.ndarray
-    known: np.ndarray
     #: Of all problems' variables. Its `split` is not used.
     terms: Terms
     linear: np.ndarray
@@ -76,7 +74,6 @@ def solve_small(
         ends,
         (edges[1::each] - ends[:-1]) * (each - 1),
         np.minimum(most_steps(np.diff(ends)), settings.max_steps).astype(np.int64),
-        _take_known_errors(problems, ends, out),
         terms_of(problems),
         problems.linear,
     )
@@ -93,15 +90,6 @@ def solve_small(
     allowed_noise = (PROMISED_TOLS - 1) * settings.tol * summary["unit"] / 2
     quiet = _are_quiet(gram, problems, out, ends, allowed_noise)
     summary["status"][quiet & (summary["gap"] <= settings.tol)] = Status.CONVERGED
-
-
-def _take_known_errors(problems: Problems, ends: np.ndarray, out: Solutions) -> np.ndarray:
-    """Copy any to `out`. Return for each problem whether they are those of its very start."""
-    if problems.known is None:
-        return np.zeros(ends.size - 1, bool)
-    (coef, errors), span = problems.known, slice(ends[0], ends[-1])
-    out.errors[span] = errors[span]
-    return np.logical_and.reduceat(coef[span] == problems.start[span], ends[:-1] - ends[0])
 
 
 def _are_quiet(
@@ -145,12 +133,11 @@ def _solve_each(
 
         for run in range(MOST_RUNS + 1):
             first = terms.split if terms.split else coef.size
-            known = run == 0 and batch.known[number]
-            if not known:
-                _multiply(kernel, first, coef, room)
+            # Even if the first errors are known: this brings the rows in use into the cache.
+            _multiply(kernel, first, coef, room)
             squared_norm = gain = 0.0
             for k in range(coef.size):
-                product = errors[k] - linear[k] if known else room.product[slot_of(k, first)]
+                product = room.product[slot_of(k, first)]
                 errors[k] = linear[k] + product
                 squared_norm, gain = squared_norm + coef[k] * product, gain + coef[k] * linear[k]
             result.squared_norm, result.objective = squared_norm, gain + squared_norm / 2
