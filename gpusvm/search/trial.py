@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import accuracy_score
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._validation import _score
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
+from gpusvm.estimators import SVC, NuSVC
 from gpusvm.host.pool import stop_if_abandoned
 from gpusvm.search.wrappers import SVMS, answers_as_final, innermost
 
@@ -122,7 +124,9 @@ class Trial:
         if y is not None:  # `_safe_indexing` takes longer than scoring a small fold.
             y = y[rows] if type(y) is np.ndarray else _safe_indexing(y, rows)
         params = _check_method_params(self.X, self.score_params, rows)
-        return _score(model, X, y, self.scorer, params, self.error_score)
+        # Our classifiers' own `score` spares the checks of y, which outlast a small fit.
+        own = not params and _is_accuracy(self.scorer) and type(model) in (SVC, NuSVC)
+        return _score(model, X, y, SVC.score if own else self.scorer, params, self.error_score)
 
     def _held_out(self, model: Any, X: Any) -> np.ndarray | None:
         method = model.predict if is_regressor(model) else model.decision_function
@@ -135,6 +139,12 @@ class Trial:
         aligned = np.full((len(values), self.classes.size), np.nan)
         aligned[:, self.classes.searchsorted(model.classes_)] = values
         return aligned
+
+
+def _is_accuracy(scorer: Any) -> bool:
+    if type(scorer) is not _Scorer or scorer._score_func is not accuracy_score:
+        return False
+    return (scorer._response_method, scorer._sign, scorer._kwargs) == ("predict", 1, {})
 
 
 def _may_use_probabilities(scorer: Any) -> bool:

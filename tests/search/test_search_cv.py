@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import get_scorer
+from sklearn.metrics import accuracy_score, get_scorer, make_scorer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import (
     GridSearchCV,
@@ -120,6 +120,21 @@ def test_several_scorers_groups_weights_and_training_scores(compare, binary):
     found, _ = compare(SVC(tol=TOL), GRID, *binary, fit, cv=GroupKFold(3), **options)
     assert found.multimetric_
     assert set(found.scorer_) == {"accuracy", "roc_auc"}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "accuracy",
+        make_scorer(accuracy_score, greater_is_better=False),
+        make_scorer(accuracy_score, normalize=False),
+    ],
+)
+def test_accuracy_in_each_of_its_forms(scoring, weighted, compare, multiclass):
+    X, y = multiclass
+    fit = {"sample_weight": 1 + np.arange(len(y)) % 3} if weighted else {}
+    compare(SVC(tol=TOL), {"C": [1, 4]}, X, y, fit, scoring=scoring, return_train_score=True)
 
 
 def test_a_scorer_gets_the_model_of_an_ordinary_fit(compare, binary):
