@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpusvm.estimators.job import Job
+from gpusvm.gram import plan
 from gpusvm.gram.base import Gram
 from gpusvm.solver import Settings, solve
 
@@ -17,8 +18,8 @@ from gpusvm.solver import Settings, solve
 PROBLEMS, ROWS = 5, 500
 #: A second sample has this many times the rows, if the problems have as many times more again.
 GROWTH = 4
-#: Without one, such growth is taken to leave this much of the share.
-USUAL_FALL = 0.7
+#: Such growth leaves about this much of the share, and hardly less than the second number.
+USUAL_FALL, STEEPEST_FALL = 0.7, 0.55
 #: Support vectors show long before the gap closes, and a hard sample must not take long.
 ROUGH_TOL, STEPS_PER_ROW = 0.1, 4
 
@@ -26,19 +27,24 @@ ROUGH_TOL, STEPS_PER_ROW = 0.1, 4
 def support_reaches(svm: Any, job: Job, gram: Gram, wanted: float) -> bool:
     """Whether the share is likely to be at least `wanted`. It falls as a power of the rows."""
     some = np.unique(np.linspace(0, job.functions.size - 1, PROBLEMS).astype(int))
-    job = job._replace(functions=job.functions[some], parts=job.parts[some])
-    step = max(1, int(job.sizes.mean()) // ROWS)
-    share, fall = _share(svm, job, gram, step), USUAL_FALL
-    if share >= wanted and step >= GROWTH**2:
+    step = max(1, int(job.sizes[some].mean()) // ROWS)
+
+    def share_among(step: int) -> float:
+        return float(np.mean([_share(svm, job, gram, number, step) for number in some]))
+
+    share, fall = share_among(step), USUAL_FALL
+    if step >= GROWTH**2 and share * STEEPEST_FALL ** math.log(step, GROWTH) < wanted <= share:
         step //= GROWTH
-        share, earlier = _share(svm, job, gram, step), share
+        share, earlier = share_among(step), share
         fall = min(1.0, share / earlier)
     return share * fall ** math.log(step, GROWTH) >= wanted
 
 
-def _share(svm: Any, job: Job, gram: Gram, step: int) -> float:
-    """Of support vectors among one row in `step`."""
-    job = job._replace(bands=[band[::step] for band in job.bands])
+def _share(svm: Any, job: Job, gram: Gram, number: int, step: int) -> float:
+    """Of support vectors among one row in `step` of a problem."""
+    bands = [job.bands[band][::step] for band in job.parts[number]]
+    job = job._replace(bands=bands, parts=np.arange(len(bands))[np.newaxis])
     problems = dataclasses.replace(svm._formulate(job, gram).problems, no_margin=None)
-    roughly = Settings(tol=ROUGH_TOL, max_steps=STEPS_PER_ROW * int(job.sizes.max()))
-    return int(np.count_nonzero(solve(gram, problems, roughly).coef)) / int(job.sizes.sum())
+    stored, rows = plan.hold(gram, bands, job.sizes, "auto", svm.cache_size), int(job.sizes[0])
+    roughly = Settings(tol=ROUGH_TOL, max_steps=STEPS_PER_ROW * rows)
+    return int(np.count_nonzero(solve(stored, problems, roughly).coef)) / rows

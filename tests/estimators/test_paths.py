@@ -178,7 +178,7 @@ def test_few_support_vectors_get_a_cache_and_many_the_matrix(noisy, storage, cla
     held = record(monkeypatch, plan, "hold")
     y = labels(normal(len(ROWS), 6, seed=5), classes)
     fit_right(SVC(device="cpu"), WIDE if noisy else WIDE + 3 * normal(classes, 256, seed=2)[y], y)
-    assert type(held[0]) is storage
+    assert type(held[-1]) is storage
 
 
 @pytest.mark.parametrize(
@@ -199,5 +199,5 @@ def test_a_large_problem_gets_the_matrix_if_two_samples_say_so(model, storage, m
     monkeypatch.setattr(pilot, "ROWS", 100)
     held, samples = record(monkeypatch, plan, "hold"), record(monkeypatch, pilot, "solve")
     fit_right(clone(model).set_params(device="cpu"), WIDE, targets(model, ROWS))
-    assert type(held[0]) is storage
+    assert type(held[-1]) is storage
     assert len(samples) == (2 if storage is FullGram else 1)
