@@ -16,7 +16,7 @@ from gpusvm.solver import Settings, solve
 
 #: Up to this many problems are tried, on about this many rows each.
 PROBLEMS, ROWS = 5, 500
-#: A second sample has this many times the rows, if the problems have as many times more again.
+#: In doubt, a second sample has this many times the rows, but at most one row in this many.
 GROWTH = 4
 #: Such growth leaves about this much of the share, and hardly less than the second number.
 USUAL_FALL, STEEPEST_FALL = 0.7, 0.55
@@ -26,11 +26,14 @@ ROUGH_TOL, STEPS_PER_ROW = 0.1, 4
 
 def support_reaches(svm: Any, job: Job, gram: Gram, wanted: float) -> bool:
     """Whether the share is likely to be at least `wanted`. It falls as a power of the rows."""
+    if svm.max_iter != -1 or svm.max_time is not None:  # The fit may end before it has many.
+        return False
     some = np.unique(np.linspace(0, job.functions.size - 1, PROBLEMS).astype(int))
     step = max(1, int(job.sizes[some].mean()) // ROWS)
 
     def share_among(step: int) -> float:
-        return float(np.mean([_share(svm, job, gram, number, step) for number in some]))
+        shares = [_share(svm, job, gram, number, step) for number in some]
+        return float(np.average(shares, weights=job.sizes[some]))
 
     share, fall = share_among(step), USUAL_FALL
     if step >= GROWTH**2 and share * STEEPEST_FALL ** math.log(step, GROWTH) < wanted <= share:
@@ -41,10 +44,11 @@ def support_reaches(svm: Any, job: Job, gram: Gram, wanted: float) -> bool:
 
 
 def _share(svm: Any, job: Job, gram: Gram, number: int, step: int) -> float:
-    """Of support vectors among one row in `step` of a problem."""
+    """The share of support vectors in a fit to one row in `step` of a problem."""
     bands = [job.bands[band][::step] for band in job.parts[number]]
     job = job._replace(bands=bands, parts=np.arange(len(bands))[np.newaxis])
     problems = dataclasses.replace(svm._formulate(job, gram).problems, no_margin=None)
     stored, rows = plan.hold(gram, bands, job.sizes, "auto", svm.cache_size), int(job.sizes[0])
     roughly = Settings(tol=ROUGH_TOL, max_steps=STEPS_PER_ROW * rows)
-    return int(np.count_nonzero(solve(stored, problems, roughly).coef)) / rows
+    by_row = solve(stored, problems, roughly).coef.reshape(-1, rows).sum(axis=0)
+    return int(np.count_nonzero(by_row)) / rows

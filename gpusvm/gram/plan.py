@@ -22,8 +22,8 @@ READS_PER_DEAR_VALUE = 8
 #: less than its columns and blocks. The size grows with the reads that a value costs, because more
 #: features make more support vectors.
 SMALL_PROBLEM, ROWS_PER_READ, LARGEST_SMALL_PROBLEM = 2000, 300, 10_000
-#: But what decides is the share of rows that are support vectors: the matrix pays from the first
-#: share in a small problem, and from the second in a large one.
+#: But what decides is the share of rows that are support vectors: the matrix pays from
+#: FEW_SUPPORT in a small problem, and from MUCH_SUPPORT in a large one.
 FEW_SUPPORT, MUCH_SUPPORT = 0.2, 0.4
 #: That is worth finding out for problems of this many rows, if the matrix would take this many
 #: nanoseconds.

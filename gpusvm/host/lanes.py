@@ -158,7 +158,7 @@ def _prefetching(size: int, writing: bool) -> Any:
     return intrinsic(lambda _, array, at: (types.none(array, types.intp), emit))
 
 
-#: Start bringing an element's cache line in, or the LINE_BYTES from it on. They need not exist.
+#: Start bringing an element's cache line in, or a vector or line from it on. They need not exist.
 prefetch = _prefetching(CACHE_LINE, writing=False)
 prefetch_vector = _prefetching(VECTOR_BYTES, writing=False)
 prefetch_to_write = _prefetching(LINE_BYTES, writing=True)

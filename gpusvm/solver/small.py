@@ -133,7 +133,7 @@ def _solve_each(
 
         for run in range(MOST_RUNS + 1):
             first = terms.split if terms.split else coef.size
-            # Even if the first errors are known: this brings the rows in use into the cache.
+            # Even for known errors: it brings the rows in use into the processor's cache.
             _multiply(kernel, first, coef, room)
             squared_norm = gain = 0.0
             for k in range(coef.size):

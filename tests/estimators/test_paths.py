@@ -181,6 +181,15 @@ def test_few_support_vectors_get_a_cache_and_many_the_matrix(noisy, storage, cla
     assert type(held[-1]) is storage
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Make every fit ask its samples. Returns lists of the matrices held and the samples solved."""
+    for name in ("SMALLEST_ASKED", "SHORTEST_ASKED_FILL", "LARGEST_SMALL_PROBLEM"):
+        monkeypatch.setattr(plan, name, 0)
+    monkeypatch.setattr(pilot, "ROWS", 100)
+    return record(monkeypatch, plan, "hold"), record(monkeypatch, pilot, "solve")
+
+
 @pytest.mark.parametrize(
     ("model", "storage"),
     [
@@ -193,11 +202,24 @@ def test_few_support_vectors_get_a_cache_and_many_the_matrix(noisy, storage, cla
     ],
     ids=str,
 )
-def test_a_large_problem_gets_the_matrix_if_two_samples_say_so(model, storage, monkeypatch):
-    for name in ("SMALLEST_ASKED", "SHORTEST_ASKED_FILL", "LARGEST_SMALL_PROBLEM"):
-        monkeypatch.setattr(plan, name, 0)
-    monkeypatch.setattr(pilot, "ROWS", 100)
-    held, samples = record(monkeypatch, plan, "hold"), record(monkeypatch, pilot, "solve")
+def test_a_large_problem_gets_the_matrix_if_two_samples_say_so(model, storage, as_if_large):
+    held, samples = as_if_large
     fit_right(clone(model).set_params(device="cpu"), WIDE, targets(model, ROWS))
     assert type(held[-1]) is storage
     assert len(samples) == (2 if storage is FullGram else 1)
+
+
+@pytest.mark.parametrize("limit", [{"max_iter": 10**6}, {"max_time": 600}], ids=str)
+def test_a_fit_with_a_limit_does_no_long_work_before_its_rounds(limit, as_if_large):
+    held, samples = as_if_large
+    fit_right(OneClassSVM(nu=0.6, device="cpu", **limit), WIDE, None)
+    assert [type(gram) for gram in held] == [CachedGram]
+    assert not samples
+
+
+def test_rare_classes_do_not_outvote_large_ones_with_few_support_vectors(as_if_large, monkeypatch):
+    monkeypatch.setattr(plan, "MUCH_REUSE", np.inf)
+    y = np.arange(len(WIDE)) % 2
+    y[:18] = 2 + np.arange(18) // 3
+    fit_right(SVC(device="cpu"), WIDE + 3 * normal(8, 256, seed=2)[y], y)
+    assert type(as_if_large[0][-1]) is CachedGram

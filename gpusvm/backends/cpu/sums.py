@@ -22,7 +22,7 @@ from gpusvm.host.streams import add_whole_rows
 
 #: Positions that fill less than this share of their span are picked out one by one.
 STREAMED_SHARE = 0.125
-#: Their values are sent for this many rows before they are needed.
+#: Their values are prefetched this many rows ahead.
 ROWS_AHEAD = 4
 
 
