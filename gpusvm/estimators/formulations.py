@@ -133,7 +133,22 @@ def smooth_classification(pairs: Pairs, C: float, loss: str, largest_value: floa
     start = (near * raised.repeat(np.diff(edges))).clip(lower, upper)
     separable = Separable(LOGISTIC if loss == "logistic" else EXPONENTIAL, scale)
     known = (start, zeros) if raised.max() < 1e3 else None
-    problems = Problems(rows, zeros, lower, upper, start, edges[::2].copy(), separable, known=known)
+    no_margin = (
+        "loss='exponential' has no solution here: the kernel is not positive semi-definite, "
+        "so the coefficients grow without end. Use another kernel, or loss='logistic'."
+    )
+    problems = Problems(
+        rows,
+        linear=zeros,
+        lower=lower,
+        upper=upper,
+        start=start,
+        edges=edges[::2].copy(),
+        separable=separable,
+        needs_margin=loss == "exponential",
+        known=known,
+        no_margin=no_margin,
+    )
     return Formulation(problems, C if loss == "logistic" else math.inf)
 
 

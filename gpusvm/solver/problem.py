@@ -36,7 +36,7 @@ class Problem:
     separable: Separable | None = None
     #: The gap is measured in this unit; None means ρ, half the distance of the groups' levels.
     unit: float | None = 1.0
-    #: Whether w = 0 leaves the problem without an answer.
+    #: Whether it may have no answer: if w = 0 or, with a separable term, if βᵀKβ falls without end.
     needs_margin: bool = False
     #: Whether the second half of the variables has the rows of the first.
     repeats_rows: bool = False

@@ -70,7 +70,7 @@ class Progress:
             state, chosen, now
         ):
             return Ending.STUCK
-        if state.problem.needs_margin and hulls_meet(state, self.objective):
+        if has_no_solution(state, self.objective):
             return Ending.STUCK
         if len(self.history) % ROUNDS_PER_CHECK == 0 and self._is_noise(state, chosen):
             return Ending.NOISE
@@ -108,7 +108,16 @@ def objective(state: State) -> float:
     return value + (problem.separable.value(state.coef) if problem.separable else 0.0)
 
 
-def hulls_meet(state: State, objective: float) -> bool:
+def has_no_solution(state: State, objective: float) -> bool:
+    """Whether the `objective` shows that descending will find none."""
+    problem = state.problem
+    if problem.separable is not None:
+        # No stationary point lies under −e/2 of the scales. Only an indefinite kernel gets there.
+        return problem.needs_margin and bool(objective < -2 * np.abs(problem.separable.scale).sum())
+    return problem.needs_margin and _hulls_meet(state, objective)
+
+
+def _hulls_meet(state: State, objective: float) -> bool:
     """Whether 2‖w‖/Σα, the distance between a point of each class's hull, is negligible."""
     problem, alpha = state.problem, np.abs(state.coef)
     if not alpha.any():

@@ -15,7 +15,7 @@ from gpusvm.solver.certificate import PROMISED_TOLS, certify
 from gpusvm.solver.newton import newton_step
 from gpusvm.solver.pacing import Pacing
 from gpusvm.solver.problem import Problem, Status
-from gpusvm.solver.progress import Ending, Progress, hulls_meet, objective
+from gpusvm.solver.progress import Ending, Progress, has_no_solution, objective
 from gpusvm.solver.state import State
 from gpusvm.solver.working_set import WorkingSet, choose, choose_every_row
 from gpusvm.solver.workspace import Workspace
@@ -102,7 +102,7 @@ def solve_in_rounds(
 
 def _climb(state: State, progress: Progress, pacing: Pacing) -> Status:
     """Descend and certify, on higher rungs as needed, until the promise is kept or cannot be."""
-    problem, tol, top = state.problem, progress.settings.tol, state.gram.rungs - 1
+    tol, top = progress.settings.tol, state.gram.rungs - 1
     exact_at, best, fruitless = np.zeros(state.coef.size), math.inf, 0
     while True:
         progress.begin(state, exact_at)
@@ -110,7 +110,7 @@ def _climb(state: State, progress: Progress, pacing: Pacing) -> Status:
         if ending in _LIMITS:
             return _LIMITS[ending]
         gap, bound = certify(state, tol)
-        if problem.needs_margin and hulls_meet(state, objective(state)):
+        if has_no_solution(state, objective(state)):
             if state.rung == top:
                 return Status.NO_MARGIN
             ending = Ending.STUCK

@@ -189,3 +189,20 @@ def test_the_logistic_loss_gives_the_probabilities_of_logistic_regression(device
 def test_a_smooth_loss_needs_a_finite_C(loss):
     with pytest.raises(ValueError, match="needs a finite C"):
         SVC(loss=loss, C=np.inf).fit(X, labels(X))
+
+
+@pytest.mark.parametrize("precomputed", [False, True])
+def test_the_exponential_loss_says_when_an_indefinite_kernel_leaves_no_solution(precomputed):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(300, 5))
+    y = rows[:, 0] + random.normal(size=300) > 0
+
+    def fit(gamma):
+        model = SVC(kernel="sigmoid", gamma=gamma, loss="exponential")
+        if precomputed:
+            return model.set_params(kernel="precomputed").fit(np.tanh(gamma * rows @ rows.T), y)
+        return model.fit(rows, y)
+
+    with pytest.raises(ValueError, match="not positive semi-definite"):
+        fit(1.0)
+    assert fit(0.001).converged_
