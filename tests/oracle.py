@@ -231,8 +231,6 @@ def _classifier_gaps(fit, y, model):
         scores.update({(a, b): column for b, column in zip(others, columns.T, strict=True)})
 
     for pair, (a, b) in enumerate(combinations(range(count), 2)):
-        if not (members[a].size and members[b].size):  # A class without weight has no problem.
-            continue
         rows = np.concatenate([members[a], members[b]])
         # The first class of a pair is the positive one, unless there are only two.
         sign = np.where(label[rows] == (b if count == 2 else a), 1.0, -1.0)
