@@ -122,6 +122,10 @@ class BaseSVM(BaseEstimator, ABC):
             deadline=time.monotonic() + (self.max_time or math.inf),
         )
 
+    def _is_limited(self) -> bool:
+        """Whether a fit may be cut short."""
+        return self.max_iter != -1 or self.max_time is not None
+
     def _prepare(self, data: TrainingRows, y: Any, weights: np.ndarray) -> Job:
         """Everything about a fit that needs no kernel value. A row of zero weight is left out."""
         targets, class_weights = self._read_targets(y, weights)

@@ -26,7 +26,7 @@ ROUGH_TOL, STEPS_PER_ROW = 0.1, 4
 
 def support_reaches(svm: Any, job: Job, gram: Gram, wanted: float) -> bool:
     """Whether the share is likely to be at least `wanted`. It falls as a power of the rows."""
-    if svm.max_iter != -1 or svm.max_time is not None:  # The fit may end before it has many.
+    if svm._is_limited():  # The fit may end before it has many.
         return False
     some = np.unique(np.linspace(0, job.functions.size - 1, PROBLEMS).astype(int))
     step = max(1, int(job.sizes[some].mean()) // ROWS)

@@ -34,8 +34,7 @@ class WarmFitter:
         self._test_order = view.values.position_of[self.fold.test].argsort()
         self._test_ranks = self._test_order.argsort()
         # Where a fit is cut short, or has several optima, its start would show in its answer.
-        limited = svm.max_iter != -1 or svm.max_time is not None
-        self._warm = not limited and self.job.kernel.formula([]).is_definite()
+        self._warm = not svm._is_limited() and self.job.kernel.formula([]).is_definite()
         self._last: _Solved | None = None
 
     @property

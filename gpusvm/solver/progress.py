@@ -70,7 +70,7 @@ class Progress:
             state, chosen, now
         ):
             return Ending.STUCK
-        if has_no_solution(state, self.objective):
+        if state.problem.needs_margin and has_no_solution(state, self.objective):
             return Ending.STUCK
         if len(self.history) % ROUNDS_PER_CHECK == 0 and self._is_noise(state, chosen):
             return Ending.NOISE
@@ -109,12 +109,12 @@ def objective(state: State) -> float:
 
 
 def has_no_solution(state: State, objective: float) -> bool:
-    """Whether the `objective` shows that descending will find none."""
+    """For a problem that `needs_margin`, whether its `objective` shows that none will be found."""
     problem = state.problem
     if problem.separable is not None:
         # No stationary point lies under −e/2 of the scales. Only an indefinite kernel gets there.
-        return problem.needs_margin and bool(objective < -2 * np.abs(problem.separable.scale).sum())
-    return problem.needs_margin and _hulls_meet(state, objective)
+        return bool(objective < -2 * np.abs(problem.separable.scale).sum())
+    return _hulls_meet(state, objective)
 
 
 def _hulls_meet(state: State, objective: float) -> bool:

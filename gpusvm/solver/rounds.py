@@ -110,7 +110,7 @@ def _climb(state: State, progress: Progress, pacing: Pacing) -> Status:
         if ending in _LIMITS:
             return _LIMITS[ending]
         gap, bound = certify(state, tol)
-        if has_no_solution(state, objective(state)):
+        if state.problem.needs_margin and has_no_solution(state, objective(state)):
             if state.rung == top:
                 return Status.NO_MARGIN
             ending = Ending.STUCK
