@@ -1,9 +1,5 @@
 """The parts of the estimators' docstrings that they have in common."""
 
-from typing import TypeVar
-
-Estimator = TypeVar("Estimator", bound=type)
-
 _SECTIONS = {
     "classifier_parameters": """probability : bool, default=False
         Calibrate `predict_proba` on three held-out folds. It does not change `predict`.
@@ -59,7 +55,7 @@ _SECTIONS = {
 }
 
 
-def with_shared_sections(estimator: Estimator) -> Estimator:
+def with_shared_sections[Estimator: type](estimator: Estimator) -> Estimator:
     """Fill `{parameters}` and the like in a class's docstring."""
     doc = estimator.__doc__ or ""
     indented = "\n    Parameters" in doc  # Python 3.13 strips a docstring's indentation.

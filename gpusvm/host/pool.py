@@ -10,12 +10,9 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 from gpusvm.host.resources import thread_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_THREADS = 1024
 #: Waking a thread takes about 50 µs, so a shorter task is not worth handing over.
@@ -64,7 +61,7 @@ def stop_if_abandoned() -> None:
         raise _Abandoned
 
 
-def spread(
+def spread[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], most: int = MOST_THREADS
 ) -> list[Result]:
     """Return `[work(item) for item in items]`, computed on the idle threads, up to `most`."""
