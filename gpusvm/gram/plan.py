@@ -8,6 +8,7 @@ import numpy as np
 from gpusvm.backends.base import Backend
 from gpusvm.gram.base import Gram
 from gpusvm.gram.stored import CachedGram, FullGram
+from gpusvm.host.resources import fair_share_of_memory
 
 logger = logging.getLogger("gpusvm")
 
@@ -35,11 +36,11 @@ FEWEST_CACHED_COLUMNS = 512
 
 
 def budget_bytes(backend: Backend, cache_size: float | None) -> int:
-    """The most bytes of kernel values to store."""
-    free = backend.free_memory()
-    if cache_size is None:
-        return int(SHARE_OF_FREE_MEMORY * free)
-    return int(min(cache_size * MEGABYTE, 2 * SHARE_OF_FREE_MEMORY * free))
+    """The most bytes of kernel values to store. Only the default makes room for other workers."""
+    if cache_size is not None:
+        return int(min(cache_size * MEGABYTE, 2 * SHARE_OF_FREE_MEMORY * backend.free_memory()))
+    free = fair_share_of_memory() if backend.name == "cpu" else backend.free_memory()
+    return int(SHARE_OF_FREE_MEMORY * free)
 
 
 def hold(

@@ -2,11 +2,17 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from gpusvm.backends.select import CPU
+from gpusvm.gram.plan import budget_bytes
 from gpusvm.host import resources
+
+GB = 2**30
 
 
 @pytest.mark.parametrize(
@@ -18,15 +24,79 @@ def test_the_thread_count_follows_the_environment(ours, openmp, expected, monkey
     assert resources.thread_count() == (expected or resources.core_count())
 
 
-def test_free_memory_is_a_workers_share_of_a_containers_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(resources, "_CGROUP", tmp_path)
-    monkeypatch.setattr(resources, "core_count", lambda: 8)
-    monkeypatch.setenv("GPUSVM_NUM_THREADS", "2")
-    (tmp_path / "memory.current").write_text("1000\n")
-    (tmp_path / "memory.max").write_text("5000\n")
-    assert resources.free_memory() == 1000
-    (tmp_path / "memory.max").write_text("max\n")
-    assert resources.free_memory() > 2**20
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """Describe the cgroups of a machine with 64 cores and 100 GB, of which 50 GB are free."""
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(resources, "core_count", lambda: 64)
+    monkeypatch.setattr(
+        psutil, "virtual_memory", lambda: SimpleNamespace(total=100 * GB, available=50 * GB)
+    )
+    monkeypatch.delenv("GPUSVM_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+    def describe(membership, groups):
+        (tmp_path / "membership").write_text(membership)
+        for group, files in groups.items():
+            (tmp_path / group).mkdir(parents=True, exist_ok=True)
+            for name, text in files.items():
+                (tmp_path / group / f"memory.{name}").write_text(f"{text}\n")
+
+    return describe
+
+
+def v2(limit, used, cached=0, high="max"):
+    """Files in memory (`shmem`) count as `file` too, but cannot be reclaimed."""
+    stat = f"file {cached + GB}\nshmem {GB}\nactive_file {cached // 2}\ninactive_file {cached // 2}"
+    return {"max": limit, "high": high, "current": used, "stat": stat}
+
+
+def v1(limit, used, cached=0):
+    stat = f"inactive_file 0\ntotal_active_file {cached // 2}\ntotal_inactive_file {cached // 2}"
+    return {"limit_in_bytes": limit, "usage_in_bytes": used, "stat": stat}
+
+
+@pytest.mark.parametrize(
+    ("membership", "groups", "free"),
+    [
+        ("0::/\n", {"": v2("max", GB)}, 50),
+        ("0::/\n", {"": v2(80 * GB, GB)}, 50),
+        ("0::/\n", {"": v2(8 * GB, 8 * GB, cached=6 * GB)}, 6),
+        ("0::/\n", {"": v2(8 * GB, GB, high=4 * GB)}, 3),
+        ("0::/\n", {"": v2(8 * GB, 5 * GB, high=4 * GB)}, 0),
+        ("0::/job/step\n", {"job": v2(9 * GB, 7 * GB), "job/step": v2(8 * GB, GB)}, 2),
+        ("0::/job/step\n", {"job": v2("max", GB), "job/step": v2(8 * GB, GB)}, 7),
+        ("0::/job\n", {"job": v2("max", GB), "other": v2(2 * GB, GB)}, 50),
+        ("4:memory:/docker/1\n0::/\n", {"memory": v1(8 * GB, 8 * GB, cached=6 * GB)}, 6),
+        ("4:memory:/a/b\n1:cpu:/\n", {"memory": v1(2**63, GB), "memory/a": v1(4 * GB, GB)}, 3),
+    ],
+)
+def test_free_memory_is_the_least_that_any_enclosing_cgroup_leaves(
+    membership, groups, free, machine
+):
+    machine(membership, groups)
+    assert resources.free_memory() == free * GB
+
+
+def test_only_the_default_budget_is_shared_between_workers(machine, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert budget_bytes(CPU, None) == 0.4 * 50 * GB / 64
+    assert budget_bytes(CPU, 4000) == 4000 * 2**20
+    assert budget_bytes(CPU, 1e6) == 0.8 * 50 * GB
+
+
+def test_a_dask_workers_limit_holds_in_every_thread(machine, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(processes=False, memory_limit=10 * GB, **options),
+        monkeypatch.context() as patch,
+    ):
+        used = psutil.Process().memory_info()._replace(rss=2 * GB)
+        patch.setattr(psutil.Process, "memory_info", lambda _: used)
+        assert (resources.free_memory(), resources.fair_share_of_memory()) == (6 * GB, 3 * GB)
+    assert resources.free_memory() == 50 * GB
 
 
 def test_blas_limits_from_many_threads_hold_and_are_lifted():
