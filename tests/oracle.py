@@ -129,7 +129,7 @@ class _Fit:
             if type(kernel).__module__.startswith("gpusvm.kernels"):
                 linear = type(kernel).__name__ == "Linear"
                 kernel = "linear" if linear else kernel_function(kernel, X, weights)
-            elif not (isinstance(kernel, str) or inspect.isroutine(kernel)):
+            elif not (isinstance(kernel, str) or inspect.isfunction(kernel)):
                 raise ValueError(f"The oracle does not trust {kernel!r}; pass kernel=function.")
         if callable(kernel):
             self.block = lambda i, j: dense(kernel(dense(X[i]), dense(X[j])))

@@ -1,12 +1,14 @@
 """Showing a fit's progress: a bar in a terminal or a notebook, plain lines in a pipe."""
 
 import math
+import os
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,14 +17,12 @@ from gpusvm.solver import Problems, Round
 from gpusvm.solver.solve import Observer
 
 SECONDS_BETWEEN_FRAMES, SECONDS_BETWEEN_LINES = 0.1, 5.0
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
 def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into gpusvm, however deep the call has gone."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gpusvm."):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from contextlib import ExitStack, closing
 from typing import Any, ClassVar, Self
 
@@ -18,6 +17,7 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import _check_method_params
 
 from gpusvm.backends.inputs import host_array
+from gpusvm.estimators.watching import warn_caller
 from gpusvm.gram.given import count_rows
 from gpusvm.search import chains, wrappers
 from gpusvm.search.ledger import Ledger, Splits
@@ -201,11 +201,10 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
         _warn_or_raise_about_fit_failures(records, self.error_score)
         if unfinished := sum(record["unfinished"] for record in records):
             # A fit's own warning is lost if it ran on another machine, or before a checkpoint.
-            warnings.warn(
+            warn_caller(
                 f"{unfinished} of {len(records)} fits ended before their gap reached tol, so their "
                 "scores are unreliable. Raise max_iter or max_time, or scale the features.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         if callable(self.scoring):
             _insert_error_scores(records, self.error_score)

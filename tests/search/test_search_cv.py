@@ -29,6 +29,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.svm import LinearSVC
 
 import gpusvm
 from gpusvm import SVC, SVR, NuSVC, SearchCV
@@ -201,12 +202,7 @@ def test_pipelines_of_frames_and_text(compare, binary):
         {"x": X[:, 0], "kind": (X[:, 1] > 0).astype(str), "id": np.arange(300) % 9}
     )
     encode = make_column_transformer(
-        (OneHotEncoder(), ["kind"]), (TargetEncoder(cv=2), ["id"]), remainder="passthrough"
-    )
-    encode.set_params(
-        targetencoder=TargetEncoder(cv=KFold(2))
-        if sklearn.__version__ >= "1.9"
-        else TargetEncoder(random_state=0)
+        (OneHotEncoder(), ["kind"]), (TargetEncoder(cv=KFold(2)), ["id"]), remainder="passthrough"
     )
     compare(make_pipeline(encode, SVC(tol=TOL)), prefixed("svc"), frame, pd.Series(y))
     texts = [" ".join(f"w{i}x{round(value)}" for i, value in enumerate(row)) for row in X]
@@ -217,7 +213,7 @@ def test_candidates_that_replace_steps(compare, binary):
     model = Pipeline([("reduce", "passthrough"), ("last", SVC(tol=TOL))])
     grid = [
         {"reduce": ["passthrough", PCA(2)], "last__C": [1, 4]},
-        {"last": [LogisticRegression(), SVC(kernel="linear", tol=TOL)], "last__C": [0.1, 1]},
+        {"last": [LinearSVC(random_state=0), SVC(kernel="linear", tol=TOL)], "last__C": [0.1, 1]},
         {"last": [NuSVC(tol=TOL)], "last__nu": [0.4, 0.6]},
     ]
     compare(model, grid, *binary, shared=False)
@@ -234,7 +230,6 @@ def test_transformed_targets(compare, regression):
     )
 
 
-@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="its searches weigh no scores")
 def test_weights_reach_a_pipelines_svm_and_the_scorer(compare, binary):
     fit, grid = {"sample_weight": np.arange(300) % 4}, prefixed("svc")
     found = SearchCV(make_pipeline(StandardScaler(), SVC(tol=TOL)), grid, cv=3).fit(*binary, **fit)
