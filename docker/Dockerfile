@@ -2,7 +2,7 @@
 #   docker build -f docker/Dockerfile -t gpusvm:cpu .
 #   docker build -f docker/Dockerfile -t gpusvm:cuda --build-arg FLAVOUR=cuda .
 # CUDA's libraries come as wheels and the driver from the host, so both images share this base.
-FROM python:3.11-slim-bookworm
+FROM python:3.15-slim-trixie
 
 ARG FLAVOUR=cpu
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Checks the images without a Docker engine: lints their files, then replays the CPU image's install
-# steps in a temporary folder. Needs Linux, python3 (3.11), and Docker Compose or micromamba.
+# steps in a temporary folder. Needs Linux, python3 (3.15), and Docker Compose or micromamba.
 set -eu
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)

@@ -8,7 +8,7 @@ lock() {
     name=$1
     shift
     uv pip compile --quiet --generate-hashes --no-header --no-annotate --only-binary :all: \
-        --python-version 3.11 --python-platform x86_64-manylinux_2_36 \
+        --python-version 3.15 --python-platform x86_64-manylinux_2_36 \
         --output-file "docker/requirements/$name.txt" "$@"
 }
 
