@@ -1,8 +1,36 @@
 """A file holds its old contents or its new ones."""
 
+import os
+import subprocess
+import sys
+import time
+
 import pytest
 
+from gpusvm.host import atomic
 from gpusvm.host.atomic import replacing
+
+KILLED = """
+import os, sys
+from gpusvm.host import atomic
+if sys.argv[2] == "named":
+    atomic._open_unnamed = lambda folder: None
+with atomic.replacing(sys.argv[1]) as file:
+    file.write(b"new")
+    file.flush()
+    os._exit(9)
+"""
+
+
+@pytest.fixture(autouse=True, params=["unnamed", "named"])
+def drafts(request, monkeypatch, tmp_path):
+    if request.param == "named":
+        monkeypatch.setattr(atomic, "_open_unnamed", lambda folder: None)
+    elif file := atomic._open_unnamed(tmp_path):
+        file.close()
+    else:
+        pytest.skip("this file system has no unnamed files")
+    return request.param
 
 
 @pytest.fixture
@@ -34,3 +62,25 @@ def test_a_link_stays_a_link(path):
         file.write(b"new")
     assert link.is_symlink()
     assert path.read_bytes() == b"new"
+
+
+def test_a_new_file_has_the_usual_permissions(path):
+    with replacing(new := path.with_name("new")):
+        pass
+    assert new.stat().st_mode == path.stat().st_mode
+
+
+def test_nothing_remains_of_a_killed_save(path, drafts):
+    assert subprocess.run([sys.executable, "-c", KILLED, path, drafts]).returncode == 9
+    assert path.read_bytes() == b"old"
+    left = set(path.parent.iterdir()) - {path}
+    assert len(left) == (drafts == "named")
+
+    in_use, theirs = path.with_name(f".gpusvm-{'0' * 32}.tmp"), path.with_name(".gpusvm-my.tmp")
+    in_use.touch()
+    theirs.touch()
+    for file in (*left, theirs):
+        os.utime(file, (time.time() - 2 * atomic.ABANDONED_AFTER_SECONDS,) * 2)
+    with replacing(path):
+        pass
+    assert set(path.parent.iterdir()) == {path, in_use, theirs}
