@@ -20,9 +20,4 @@ install --require-hashes --only-binary :all: -r "docker/requirements/$flavour.tx
 install --no-deps "$tools"/dist/*.whl
 "$tools/bin/uv" pip check --python "$venv"
 
-# Numba drops a compiled loop when its source's time changes, and image layers keep whole seconds.
-cd "$venv"
-package=$(echo lib/python*/site-packages/gpusvm)
-find "$package" -name '*.py' -exec touch -d "@$(date +%s)" {} +
-bin/python -m compileall -q "$package"
-bin/gpusvm warmup
+"$venv/bin/gpusvm" warmup

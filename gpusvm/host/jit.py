@@ -1,18 +1,16 @@
 """How loops are compiled: serial, without the GIL, cached where a folder is writable."""
 
 import gc
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numba import njit, types
-from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, register_jitable
 
-logger = logging.getLogger("gpusvm")
+from gpusvm.host.loop_cache import LoopCache
 
 # No fastmath: sums keep their written order, so results do not depend on how work is split.
 # No runtime (`_nrt`): loops allocate nothing, and counting references to their arrays would cost
@@ -22,10 +20,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_n
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls."""
-    try:
-        loop = njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba found no writable folder for its cache.
-        loop = njit(**_OPTIONS)(function)
+    loop = njit(**_OPTIONS)(function)
+    loop._cache = LoopCache(function)
     loop.compile = _collector_paused()(loop.compile)
     return loop
 
@@ -72,23 +68,3 @@ def read_only(array: Any) -> Any:
         array = array.view()
         array.flags.writeable = False
     return array
-
-
-class _FirstCompilation(event.Listener):
-    """Explains the pause of a first run. Loading from the cache raises no such event."""
-
-    announced = False
-
-    def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if not self.announced and module.startswith("gpusvm."):
-            self.announced = True
-            logger.warning(
-                "gpusvm is compiling its loops for this processor; later runs skip this."
-            )
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _FirstCompilation())
