@@ -1,9 +1,6 @@
-"""Handing groups of chains to this process, to its GPUs, or to joblib's workers."""
+"""Handing groups of chains to this process, to its GPUs, to joblib's workers, or to Dask's."""
 
-import pickle
 import queue
-import warnings
-from typing import Any
 
 import joblib
 from joblib.parallel import get_active_backend
@@ -11,6 +8,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from gpusvm.backends import select
 from gpusvm.search.chains import Group, cut
+from gpusvm.search.cluster import Cluster
 from gpusvm.search.evaluator import Evaluator, Report
 from gpusvm.search.trial import Outcome, Trial
 from gpusvm.search.wrappers import SVMS, innermost
@@ -27,7 +25,7 @@ class Workers:
     ) -> None:
         self.evaluator, self.n_jobs, self.pre_dispatch = Evaluator(trial), n_jobs, pre_dispatch
         self.often = often
-        self._on_cluster: Any = None
+        self._cluster: Cluster | None = None
 
     def run(self, groups: list[Group], report: Report) -> None:
         """Report each outcome in this process, as soon as it arrives."""
@@ -41,11 +39,16 @@ class Workers:
         elif count == 1:
             self.evaluator.run(groups, report)
         else:
-            evaluator = self._send(client) if client else self.evaluator
-            form = "generator_unordered" if backend.supports_return_generator else "list"
-            parallel = Parallel(count, return_as=form, batch_size=1, pre_dispatch=self.pre_dispatch)
             parts = cut(groups, count, finely=self.often)
-            for outcomes in parallel(delayed(_run)(evaluator, part) for part in parts):
+            if client:
+                self._cluster = self._cluster or Cluster(backend, self.evaluator)
+                results = self._cluster.results(_run, parts)
+            else:
+                form = "generator_unordered" if backend.supports_return_generator else "list"
+                options = {"return_as": form, "batch_size": 1, "pre_dispatch": self.pre_dispatch}
+                tasks = (delayed(_run)(self.evaluator, part) for part in parts)
+                results = Parallel(count, **options)(tasks)
+            for outcomes in results:
                 for outcome in outcomes:
                     report(outcome)
 
@@ -72,20 +75,6 @@ class Workers:
                 idle.put(card)
 
         Parallel(len(cards), backend="threading")(delayed(run)(group) for group in groups)
-
-    def _send(self, client: Any) -> Any:
-        """The evaluator as a Dask future, which each worker fetches once.
-
-        Data that joblib scatters is lost with the worker that holds it. A task's result is not.
-        """
-        import cloudpickle
-
-        if self._on_cluster is None:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                packed = cloudpickle.dumps(self.evaluator)
-                self._on_cluster = client.submit(pickle.loads, packed, pure=False)
-        return self._on_cluster
 
 
 def _run(evaluator: Evaluator, group: Group) -> list[Outcome]:

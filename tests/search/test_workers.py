@@ -100,6 +100,7 @@ def search_on_cluster():
         "distributed.comm.timeouts.connect": "5s",  # Else a dead worker is called for 30 s.
         # On a timer, this takes the data from a worker that happens to be idle.
         "distributed.scheduler.active-memory-manager.start": False,
+        "distributed.scheduler.allowed-failures": 1,
     }
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     options["scheduler_kwargs"] = {"dashboard": False}  # Its port is still opened, so any free one.
@@ -159,3 +160,29 @@ def test_a_dask_worker_dies_with_the_only_copy_of_the_data(search_on_cluster, tm
 
     search_on_cluster(arrive, score)
     assert len(killed.names()) == 1
+
+
+def test_a_task_that_kills_every_worker_ends_the_search(search_on_cluster):
+    with pytest.raises(RuntimeError, match="killed every Dask worker that ran it"):
+        search_on_cluster(lambda: None, lambda calls: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def test_a_cluster_that_loses_all_its_workers_ends_the_search(binary, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("gpusvm.search.cluster.SECONDS_WITHOUT_WORKERS", 0)
+    monkeypatch.setattr("gpusvm.search.cluster.SECONDS_BETWEEN_CHECKS", 0.05)
+
+    def leave(model, X, y):
+        worker = distributed.get_worker()
+        worker.loop.add_callback(worker.close, executor_wait=False)
+        while worker.status.name != "closed":
+            time.sleep(0.01)
+        return 0
+
+    options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
+    with (
+        distributed.Client(processes=False, **options),
+        joblib.parallel_config(backend="dask", wait_for_workers_timeout=0.2),
+        pytest.raises(RuntimeError, match="Every Dask worker has died or left"),
+    ):
+        SearchCV(SVC(), GRID, cv=2, scoring=leave).fit(*binary)
