@@ -4,6 +4,7 @@ The file is a NumPy `.npz` with `format`, the `parameters` as JSON, a digest of 
 every problem's `coef` end to end. Errors are recomputed on resuming, so the device may change.
 """
 
+import functools
 import hashlib
 import json
 import threading
@@ -11,12 +12,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 from scipy import sparse
 
 from gpusvm.estimators.job import Job
 from gpusvm.host.atomic import replacing
+from gpusvm.host.hashing import PROTOCOLS, portable_hash
 from gpusvm.solver import Problems, Round
 from gpusvm.solver.start import restarted
 
@@ -35,7 +36,8 @@ class Checkpoint:
             name: _describe(getattr(svm, name)) for name in DEFINING if hasattr(svm, name)
         }
         self.parameters |= {"estimator": type(svm).__name__, "kernel": _describe(job.kernel)}
-        self.data = _digest(job.data.X, job.targets, job.sample.weights)
+        self._digest = functools.partial(_digest, job.data.X, job.targets, job.sample.weights)
+        self.data = self._digest(protocol=PROTOCOLS[0])
         self._lock, self._saved_at = threading.Lock(), time.monotonic()
 
     def start(self, problems: Problems) -> Problems:
@@ -75,7 +77,7 @@ class Checkpoint:
                 raise self._refusal(f"is damaged, or no checkpoint ({error})") from None
         if version != FORMAT:
             raise self._refusal(f"has format {version}, from a newer gpusvm")
-        if data != self.data:
+        if data != self.data and data != self._digest(protocol=PROTOCOLS[1]):
             raise self._refusal("is of other data, targets or weights")
         for name, value in self.parameters.items():
             if theirs.get(name) != value:
@@ -102,14 +104,14 @@ def _describe(value: Any) -> str:
     return str(value) if value is None or isinstance(value, str) else f"{value:.12g}"
 
 
-def _digest(X: Any, *others: np.ndarray) -> str:
+def _digest(X: Any, *others: np.ndarray, protocol: int) -> str:
     digest = hashlib.sha256()
     if sparse.issparse(X):
         arrays = [X.data, X.indices.astype(np.int64), X.indptr.astype(np.int64)]
     elif isinstance(X, np.ndarray) and X.dtype != object:
         arrays = [X]
     else:
-        arrays = [np.array(joblib.hash(X))]
+        arrays = [np.array(portable_hash(X, protocol))]
     for array in (*arrays, *others):
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array).data)

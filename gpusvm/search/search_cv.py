@@ -23,6 +23,7 @@ from gpusvm.search import chains, wrappers
 from gpusvm.search.ledger import Ledger, Splits
 from gpusvm.search.progress import SearchBar
 from gpusvm.search.ranges import MOST_REFINEMENTS, Ranges
+from gpusvm.search.resuming import confirm
 from gpusvm.search.trial import Outcome, Trial
 from gpusvm.search.workers import Workers
 
@@ -168,6 +169,8 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
 
             def try_round(candidates: list[dict[str, Any]]) -> None:
                 known, numbered = len(ledger.records), ledger.enter(candidates)
+                if ledger.doubts:
+                    confirm(ledger, trial, self.estimator, workers)
                 groups = chains.plan(trial, self.estimator, numbered, ledger.records)
                 if bar:
                     bar.expect(folds * len(numbered), len(ledger.records) - known, bool(grid))

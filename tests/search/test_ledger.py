@@ -1,5 +1,6 @@
 """Checkpoints."""
 
+import errno
 import sqlite3
 import subprocess
 import sys
@@ -116,3 +117,28 @@ def test_leaves_other_files_alone(tmp_path, binary):
         assert path.read_bytes() == before
     with pytest.raises(FileNotFoundError, match="absent"):
         SearchCV(SVC(), GRID, checkpoint=tmp_path / "absent" / "search.db").fit(*binary)
+
+
+@pytest.mark.parametrize(("pages", "kept"), [(1, False), (8, False), (16, True)])
+def test_a_full_disk_is_named_and_loses_nothing(pages, kept, tmp_path, binary, monkeypatch, spy):
+    """It fills while the tables, the folds or a fit are written."""
+    connect = sqlite3.connect
+
+    def connect_to_small_disk(*args, **kwargs):
+        database = connect(*args, **kwargs)
+        database.execute(f"PRAGMA max_page_count = {pages}")
+        return database
+
+    search = SearchCV(SVC(), GRID, cv=5, checkpoint=tmp_path / "search.db")
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", connect_to_small_disk)
+        with pytest.raises(OSError, match=r"the disk is full.*search\.db") as caught:
+            search.fit(*binary)
+        with pytest.raises(OSError, match=r"the disk is full.*TMPDIR"):
+            SearchCV(SVC(), GRID, cv=2 * pages).fit(*binary)
+    assert caught.value.errno == errno.ENOSPC
+    judged = spy(Trial, "judge")
+    scores = search.fit(*binary).cv_results_["mean_test_score"]
+    assert (len(judged) < 30) == kept
+    search.set_params(checkpoint=None).fit(*binary)
+    assert_array_equal(scores, search.cv_results_["mean_test_score"])
