@@ -56,6 +56,11 @@ def make_parser() -> argparse.ArgumentParser:
         type=lambda text: text.split(","),
         help="none, or a list such as intelex-f32,sklearn (default: those installed)",
     )
+    add(
+        "--peer-python",
+        metavar="PYTHON",
+        help="another environment's interpreter, for the peers that are installed there",
+    )
     add("--repeats", type=positive, default=1, help="keep the best of this many (default: 1)")
     add("--time-limit", type=positive, default=120, help="seconds for a fit (default: 120)")
     add("--rows", type=positive, help="use a sample of this many rows, for a quick look")
@@ -68,14 +73,14 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_intermixed_args(arguments)
     try:
         chosen = select(options.names)
-        peers = libraries.choose_peers(options.peers, options.device)
+        peers = libraries.choose_peers(options.peers, options.device, options.peer_python)
     except ValueError as error:
         parser.error(str(error))
     if options.json and not options.json.parent.is_dir():
         parser.error(f"There is no folder {options.json.parent} for --json. Create it first.")
     ours = libraries.ours(options.device)
 
-    record = {"machine": report.machine(options.device)}
+    record = {"machine": report.machine(options.device, peers)}
     print(record["machine"])
     wrong = False
     for suite, cases in chosen.items():

@@ -1,24 +1,24 @@
-"""A measurement in a process of its own, so that it can be cut off and leaves no threads behind."""
+"""A measurement in a process of its own, so that it can be cut off and leaves no threads behind.
 
-import multiprocessing
-import os
-import sys
+The process may be another Python's. It reads its task as a pickle, and answers in lines of JSON.
+"""
+
+import json
+import pickle
+import queue
+import subprocess
+import tempfile
+import threading
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from typing import IO
 
 import psutil
 
 from benchmarks.data import Data
-from benchmarks.libraries import Library, UnsupportedError
-from benchmarks.measure import Run, measure
+from benchmarks.interpreter import environment
+from benchmarks.libraries import Library
+from benchmarks.measure import Run
 from benchmarks.suites import Case
-
-if sys.platform == "linux":
-    # Forked from a server that has imported scikit-learn, a child starts seconds sooner.
-    PROCESSES = multiprocessing.get_context("forkserver")
-    PROCESSES.set_forkserver_preload([__name__, "sklearn.svm"])
-else:
-    PROCESSES = multiprocessing.get_context("spawn")
 
 
 def run_isolated(
@@ -38,38 +38,41 @@ def run_isolated(
         "repeats and predictions": 2 * repeats * limit,
         "audit": None,
     }
-    receiver, sender = PROCESSES.Pipe(duplex=False)
-    child = PROCESSES.Process(target=_serve, args=(sender, library, case, data, repeats, audit))
-    child.start()
-    sender.close()
+    with tempfile.TemporaryFile() as task:
+        pickle.dump((library, case, data, repeats, audit), task, protocol=5)
+        task.seek(0)
+        command, variables = (
+            [library.python, "-m", "benchmarks.measure"],
+            environment(library.python),
+        )
+        variables["PYTHONWARNINGS"] = "ignore:resource_tracker"  # See _end_with_workers.
+        child = subprocess.Popen(command, stdin=task, stdout=subprocess.PIPE, env=variables)
+    lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_forward, args=(child.stdout, lines), daemon=True).start()
     try:
         for stage, seconds in stages.items():
-            if not receiver.poll(seconds):
+            try:
+                line = lines.get(timeout=seconds)
+            except queue.Empty:
                 return Run(library.name, f"{stage} cut off at {seconds:.3g} s")
-            run = receiver.recv()
+            if not line:
+                return Run(library.name, f"crashed with exit code {child.wait()}")
+            run = Run(**json.loads(line))
             if run.note:
                 break
         return run
-    except EOFError:
-        child.join()
-        return Run(library.name, f"crashed with exit code {child.exitcode}")
     finally:
-        receiver.close()
-        if child.is_alive():
+        if child.poll() is None:
             _end_with_workers(child.pid)
-        child.join()
+        child.wait()
 
 
-def _serve(sender: Connection, library: Library, *task) -> None:
-    os.dup2(2, 1)  # Standard output is for the tables.
-    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"  # See _end_with_workers.
-    try:
-        for run in measure(library, *task):
-            sender.send(run)
-    except UnsupportedError as error:
-        sender.send(Run(library.name, str(error)))
-    except Exception as error:
-        sender.send(Run(library.name, f"failed: {error!r}"))
+def _forward(pipe: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:
+    """Pass on each line, and then an empty one. A pipe cannot be read with a timeout everywhere."""
+    with pipe:
+        for line in pipe:
+            lines.put(line)
+    lines.put(b"")
 
 
 def _end_with_workers(pid: int) -> None:

@@ -1,8 +1,8 @@
 """The contenders, and how each one spells a case."""
 
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.data import Data
+from benchmarks.interpreter import describe
 from benchmarks.suites import Case
 from tests.oracle import scale_gamma
 
@@ -31,10 +32,11 @@ class Library:
     params: dict[str, Any] = field(default_factory=dict)
     dtype: str | None = None
     gpu: bool = False
+    python: str = sys.executable
 
     @property
     def installed(self) -> bool:
-        return find_spec(self.module.partition(".")[0]) is not None
+        return self.module.partition(".")[0] in describe(self.python).modules
 
     def build(self, case: Case, data: Data) -> Any:
         """Return the unfitted estimator, pipeline or search."""
@@ -84,14 +86,20 @@ def ours(device: str) -> Library:
     return Library("gpusvm", "gpusvm", {"device": device})
 
 
-def choose_peers(names: list[str] | None, device: str) -> list[Library]:
-    """Return the peers whose names start with one of `names`; by default, those installed."""
-    if names is None:
-        suitable = [peer for peer in PEERS if device != "cpu" or not peer.gpu]
-        return [peer for peer in suitable if peer.installed and peer.name not in ON_REQUEST]
+def choose_peers(names: list[str] | None, device: str, python: str | None = None) -> list[Library]:
+    """Return the peers whose names start with one of `names`; by default, those installed.
+
+    A peer runs in the interpreter `python` if that has it, and otherwise in this one.
+    """
     if names == ["none"]:
         return []
-    installed = [peer for peer in PEERS if peer.installed]
+    installed = []
+    for peer in PEERS:
+        places = [replace(peer, python=python), peer] if python else [peer]
+        installed += [place for place in places if place.installed][:1]
+    if names is None:
+        suitable = [peer for peer in installed if device != "cpu" or not peer.gpu]
+        return [peer for peer in suitable if peer.name not in ON_REQUEST]
     for name in names:
         if not name or not any(peer.name.startswith(name) for peer in installed):
             known = ", ".join(peer.name for peer in installed)

@@ -1,15 +1,19 @@
 """Timing one library on one case, in this process."""
 
+import json
+import os
+import pickle
+import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from benchmarks.data import Data
-from benchmarks.libraries import Library
+from benchmarks.libraries import Library, UnsupportedError
 from benchmarks.suites import Case
 from tests import oracle
 
@@ -129,3 +133,25 @@ def product_cost(features: int, device: str) -> float:
         return _best(multiply, 3, _seconds(multiply)) / side**2
 
     return min(map(cost, sides))
+
+
+def main() -> None:
+    """The child's side of `run_isolated`."""
+    with open(os.dup(1), "w") as answers:
+        os.dup2(2, 1)  # What a library prints must not pass for an answer.
+
+        def send(run: Run) -> None:
+            print(json.dumps(asdict(run), default=float), file=answers, flush=True)
+
+        library, *task = pickle.load(sys.stdin.buffer)
+        try:
+            for run in measure(library, *task):
+                send(run)
+        except UnsupportedError as error:
+            send(Run(library.name, str(error)))
+        except Exception as error:
+            send(Run(library.name, f"failed: {error!r}"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,21 +1,23 @@
 """Results as Markdown."""
 
 import platform
-from collections.abc import Iterable
-from importlib import metadata
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
 import joblib
 import numpy as np
 
+from benchmarks.interpreter import describe
+from benchmarks.libraries import Library
 from benchmarks.race import Result
 
 VERSIONED = ("gpusvm", "numba", "numpy", "scikit-learn", "cupy", "cuml", "thundersvm")
 PHASES = ("fit", "predict")
 
 
-def machine(device: str) -> str:
+def machine(device: str, peers: Sequence[Library] = ()) -> str:
     """Return one line on the hardware and the versions."""
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
@@ -25,9 +27,17 @@ def machine(device: str) -> str:
         import cupy
 
         parts.append(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
-    packages = {f"{package.name} {package.version}" for package in metadata.distributions()}
-    parts.append(", ".join(sorted(p for p in packages if p.startswith(VERSIONED))))
+    parts.append(_versions(sys.executable))
+    for python in {peer.python for peer in peers} - {sys.executable}:
+        names = ", ".join(peer.name for peer in peers if peer.python == python)
+        parts.append(f"for {names}: {_versions(python)}")
     return "; ".join(parts)
+
+
+def _versions(python: str) -> str:
+    found = describe(python)
+    packages = [each for each in found.packages if each.replace("_", "-").startswith(VERSIONED)]
+    return ", ".join([f"Python {found.version}", *packages])
 
 
 def against_peers(results: list[Result]) -> str:
