@@ -37,9 +37,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with file:
             yield file
             file.flush()
-            os.fsync(descriptor := file.fileno())
-            if unnamed:  # Python 3.12 follows the link in /proc only if given some `src_dir_fd`.
-                os.link(_OPEN_FILES / str(descriptor), draft, src_dir_fd=descriptor)
+            os.fsync(file.fileno())
+            if unnamed:
+                _give_name(file.fileno(), draft)
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
@@ -53,6 +53,16 @@ def _open_unnamed(folder: Path) -> BinaryIO | None:
         with suppress(OSError):
             return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
     return None
+
+
+def _give_name(descriptor: int, name: Path) -> None:
+    unnamed = _OPEN_FILES / str(descriptor)
+    try:  # Python 3.12 follows the link in /proc only if given some `src_dir_fd`.
+        os.link(unnamed, name, src_dir_fd=descriptor)
+    except OSError:  # Hard links are forbidden here.
+        shutil.copyfile(unnamed, name)
+        with name.open("ab") as copy:
+            os.fsync(copy.fileno())
 
 
 @functools.cache  # Once in a process, because listing a large folder takes longer than a save.

@@ -64,6 +64,16 @@ def test_a_link_stays_a_link(path):
     assert path.read_bytes() == b"new"
 
 
+def test_it_needs_no_hard_links(path, monkeypatch):
+    def forbid(*args, **kwargs):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", forbid)
+    with replacing(path) as file:
+        file.write(b"new")
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [b"new"]
+
+
 def test_a_new_file_has_the_usual_permissions(path):
     with replacing(new := path.with_name("new")):
         pass
