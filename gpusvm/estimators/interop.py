@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from gpusvm.backends.select import CPU
-from gpusvm.estimators.parameters import named_kernel
+from gpusvm.estimators.parameters import is_on, named_kernel
+from gpusvm.estimators.watching import warn_caller
 from gpusvm.gram.centring import centred_if_far
 from gpusvm.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
@@ -65,9 +66,16 @@ def to_sklearn(svm: Any) -> Any:
         parameters |= kernel.get_params()
     calibrated = getattr(svm, "probA_", np.empty(0)).size > 0
     parameters["probability"] = calibrated or None
+    names = model.get_params()
     model.set_params(
-        **{name: parameters[name] for name in model.get_params() if parameters[name] is not None}
+        **{name: x for name, x in parameters.items() if name in names and x is not None}
     )
+    if calibrated and "probability" not in names:
+        warn_caller(
+            f"scikit-learn {sklearn.__version__} has no `probability`, so the converted model "
+            "gives scores and labels only. Keep this model for predict_proba."
+        )
+        calibrated = False
 
     _copy_attributes(svm, model)
     model._sparse, model._gamma = (
@@ -75,8 +83,8 @@ def to_sklearn(svm: Any) -> Any:
         float(getattr(kernel, "gamma", 0)),
     )
     model._effective_probability = calibrated
-    model._probA = getattr(svm, "probA_", np.empty(0)).copy()
-    model._probB = getattr(svm, "probB_", np.empty(0)).copy()
+    model._probA = svm.probA_.copy() if calibrated else np.empty(0)
+    model._probB = svm.probB_.copy() if calibrated else np.empty(0)
     model.support_, model.support_vectors_ = svm.support_.copy(), _vectors_for_libsvm(svm).copy()
     model._n_support = np.resize(svm.n_support_, max(2, svm.n_support_.size))
     coef, model.intercept_ = svm._expansion.coef.copy(), svm.intercept_.copy()
@@ -111,7 +119,7 @@ def from_sklearn(cls: type, model: Any) -> Any:
         )
     parameters = model.get_params()
     if "probability" in parameters:
-        parameters["probability"] = parameters["probability"] is True
+        parameters["probability"] = is_on(parameters["probability"])
     svm = cls(**parameters)
     _copy_attributes(model, svm)
     kernel, vectors = named_kernel(svm), model.support_

@@ -61,7 +61,8 @@ RULES: dict[str, Rule] = {
     "coef0": _number(math.isfinite, "a finite number"),
     "tol": _number(lambda value: 0 < value < math.inf, "a finite number above 0"),
     "shrinking": _FLAG,
-    "probability": _FLAG,
+    # scikit-learn's default is the word "deprecated", which means False.
+    "probability": (_either(_FLAG, _one_of("deprecated"))[0], _FLAG[1]),
     "break_ties": _FLAG,
     "warm_start": _FLAG,
     "cache_size": _either(_NONE, _POSITIVE),
@@ -93,6 +94,11 @@ def check_parameters(svm: Any) -> None:
                 f"The {name!r} parameter of {type(svm).__name__} must be {RULES[name][1]}. "
                 f"Got {value!r} instead."
             )
+
+
+def is_on(probability: Any) -> bool:
+    """Whether this value of `probability` asks for probabilities."""
+    return not isinstance(probability, str) and bool(probability)
 
 
 def named_kernel(svm: Any) -> Any:

@@ -1,35 +1,60 @@
 """Probabilities from scores: Platt's sigmoid for a pair of classes, and pairwise coupling."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusvm.estimators.expansion import class_pairs
-from gpusvm.estimators.formulations import Pairs
 from gpusvm.host.jit import compiled, subroutine
 from gpusvm.host.pool import pieces, spread
 
 #: As in LIBSVM, no pair is surer than this, so that coupling has a unique answer.
 LEAST_PAIR_PROBABILITY = 1e-7
-#: Nanoseconds for a row's part in fitting a sigmoid.
-SIGMOID_COST = 150
+#: Where held-out scores tell nothing, the log-odds rise by this much across them: too little to
+#: change a probability, but enough to rank rows as their scores do.
+LEAST_SLOPE = 1e-3
+#: Nanoseconds for a row's part in fitting a sigmoid, and for an entry of a small coupling system.
+SIGMOID_COST, COUPLING_COST = 150, 5
 
 
-def fit_sigmoids(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
-    """Each pair's A, and B, of P(positive) = 1/(1 + exp(A·score + B)).
+class HeldOut(NamedTuple):
+    """Scores that models gave to rows which they were fitted without. Pairs lie end to end.
+
+    A row whose copies were dealt to several folds has an entry for each of them.
+    """
+
+    rows: np.ndarray
+    scores: np.ndarray
+    #: Whether the row is of its pair's positive class.
+    positive: np.ndarray
+    weights: np.ndarray
+    #: Where each pair starts, and the last one ends.
+    ends: np.ndarray
+    #: A row for each pair: the independent observations of its positive, and its negative class.
+    counts: np.ndarray
+
+
+def fit_sigmoids(held_out: HeldOut) -> np.ndarray:
+    """Each pair's A, and B, of P(positive) = 1/(1 + exp(A·score + B)). A is negative.
 
     The targets are Platt's: drawn in from 0 and 1 as by Laplace's rule, against overfitting.
     """
-    totals, ends = pairs.class_sums(pairs.weights), pairs.edges[::2].copy()
-    targets = ((totals * [1, 0] + 1) / (totals + 2)).repeat(np.diff(pairs.edges))
-    shares = pairs.weights / totals.sum(axis=1).repeat(np.diff(ends))
-    out = np.zeros((len(totals), 2))
-    out[:, 1] = np.log((totals[:, 1] + 1) / (totals[:, 0] + 1))
+    _, scores, positive, weights, ends, counts = held_out
+    starts, sizes = ends[:-1], np.diff(ends)
+    high, low = ((counts * [1, 0] + 1) / (counts + 2)).T
+    targets = np.where(positive, high.repeat(sizes), low.repeat(sizes))
+    shares = weights / np.add.reduceat(weights, starts).repeat(sizes)
+    prior = np.add.reduceat(shares * targets, starts)
+    flat = np.log((1 - prior) / prior)
+    out = np.column_stack([np.zeros(flat.size), flat])
     spread(
         lambda part: _fit_each(scores, targets, shares, ends[part.start :], out[part]),
         pieces(len(out), SIGMOID_COST * scores.size),
     )
-    return out.T
+    # The loss is convex, so if the best sigmoid falls, the best that does not is flat.
+    gentlest = -LEAST_SLOPE / np.maximum.reduceat(np.abs(scores), starts).clip(min=1)
+    return np.where(out[:, 0] < 0, out.T, [gentlest, flat])
 
 
 @compiled
@@ -84,16 +109,52 @@ def couple(first_wins: np.ndarray, present: np.ndarray) -> np.ndarray:
 
     Minimises Σ (rⱼᵢ·pᵢ − rᵢⱼ·pⱼ)² with Σp = 1: the second method of Wu, Lin and Weng (2004).
     """
-    count, classes = len(first_wins), present.size
-    first, second = class_pairs(classes)
-    wins = np.zeros((count, classes, classes))
-    wins[:, first, second] = first_wins.clip(LEAST_PAIR_PROBABILITY, 1 - LEAST_PAIR_PROBABILITY)
-    wins[:, second, first] = 1 - wins[:, first, second]
-    wins = wins[:, present][:, :, present]
-    # Adding 1 to every entry adds (Σp)², which is constant, and makes the matrix invertible.
-    system, diagonal = 1 - wins * wins.transpose(0, 2, 1), np.arange(wins.shape[1])
-    system[:, diagonal, diagonal] += np.square(wins).sum(axis=1)
-    solved = np.linalg.solve(system, np.ones((count, diagonal.size, 1)))[..., 0].clip(min=1e-300)
-    out = np.zeros((count, classes))
-    out[:, present] = solved / solved.sum(axis=1, keepdims=True)
+    first, second = class_pairs(present.size)
+    wins = first_wins.compress(present[first] & present[second], axis=1)
+    classes = int(np.count_nonzero(present))
+    solved, out = np.empty((len(wins), classes)), np.zeros((len(wins), present.size))
+    spread(
+        lambda part: _couple_each(wins[part], np.empty((classes, classes)), solved[part]),
+        pieces(len(wins), len(wins) * classes**2 * (COUPLING_COST + classes / 20)),
+    )
+    out[:, present] = solved
     return out
+
+
+@compiled
+def _couple_each(wins: np.ndarray, system: np.ndarray, out: np.ndarray) -> None:
+    """Solve each row's system by symmetric elimination, in the upper triangle of `system`.
+
+    LAPACK would run on BLAS's threads, whose number changes the last bits.
+    """
+    classes = len(system)
+    for row in range(len(wins)):
+        # Adding 1 to every entry adds (Σp)², which is constant, and makes the matrix definite.
+        p, pair = out[row], 0
+        for i in range(classes):
+            system[i, i] = p[i] = 1.0
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                r = min(max(wins[row, pair], LEAST_PAIR_PROBABILITY), 1 - LEAST_PAIR_PROBABILITY)
+                system[i, j], pair = 1 - r * (1 - r), pair + 1
+                system[i, i] += (1 - r) * (1 - r)
+                system[j, j] += r * r
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                factor, pivot_row, target = (
+                    system[i, j] / system[i, i],
+                    system[i, j:],
+                    system[j, j:],
+                )
+                for k in range(target.size):
+                    target[k] -= factor * pivot_row[k]
+                p[j] -= factor * p[i]
+        total = 0.0
+        for i in range(classes - 1, -1, -1):
+            rest = p[i]
+            for j in range(i + 1, classes):
+                rest -= system[i, j] * p[j]
+            p[i] = max(rest / system[i, i], 1e-300)
+            total += p[i]
+        for i in range(classes):
+            p[i] /= total

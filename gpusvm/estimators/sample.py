@@ -51,6 +51,8 @@ class Sample:
 
     def __init__(self, weights: np.ndarray, first_equal: np.ndarray | None) -> None:
         self.rows, self.weights, self._copies = weights.nonzero()[0], weights, None
+        #: Each row's own weight, before merging.
+        self.unmerged_weights = weights
         if first_equal is None:
             return
         rows = self.rows[first_equal[self.rows].argsort(kind="stable")]

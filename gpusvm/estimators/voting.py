@@ -1,5 +1,6 @@
 """What SVC and NuSVC share: classes, one problem for each pair of them, votes and probabilities."""
 
+import functools
 from abc import abstractmethod
 from typing import Any
 
@@ -7,13 +8,16 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from gpusvm.estimators import calibration, checks, probability, votes
+from gpusvm.estimators import calibration, checks, diagnosis, probability, votes
 from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.expansion import class_pairs
+from gpusvm.estimators.folds import assign_folds
 from gpusvm.estimators.formulations import Formulation, Pairs
 from gpusvm.estimators.job import Job
+from gpusvm.estimators.parameters import is_on
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import Source
 from gpusvm.gram.base import Gram
@@ -21,7 +25,7 @@ from gpusvm.solver import Settings, Solutions
 
 
 def _gives_probabilities(svm: Any) -> bool:
-    if not (svm.probability or getattr(svm, "loss", None) == "logistic"):
+    if not (is_on(svm.probability) or getattr(svm, "loss", None) == "logistic"):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -79,11 +83,29 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         functions = self.intercept_.size if hasattr(self, "predict_proba") else 0
         #: LIBSVM's: the first class of a pair has probability 1/(1 + exp(A·its score + B)).
         self.probA_, self.probB_ = np.full(functions, -1.0), np.zeros(functions)
-        if self.probability:
-            A, B = calibration.calibrate(self, job, source.gram, solutions, settings)
+        if is_on(self.probability):
+            solved = solutions.coef, solutions.errors - formulation.problems.linear
+            A, B = self._calibrate(job, source.gram, solved, settings)
             # With two classes the positive one is the second, which turns the score round too.
             self.probA_[job.functions] = A
             self.probB_[job.functions] = B if self.classes_.size > 2 else -B
+
+    def _calibrate(
+        self, job: Job, gram: Gram, solved: tuple[np.ndarray, np.ndarray], settings: Settings
+    ) -> np.ndarray:
+        """The A, and the B, of each of the job's pairs, whose β and Kβ are `solved`."""
+        weights, class_weights = job.sample.unmerged_weights, self.class_weight_
+        weights = weights / np.where(weights > 0, class_weights[job.targets], 1)
+        random = check_random_state(self.random_state)
+        folds = assign_folds(job.data.compact, job.targets, weights, random)
+        separate, sigmoids, summaries = functools.partial(self._separate, gram=gram), [], []
+        for held_out, summary in calibration.held_out_scores(
+            job, separate, gram, *solved, folds, class_weights, settings
+        ):
+            sigmoids.append(probability.fit_sigmoids(held_out))
+            summaries.append(summary)
+        diagnosis.warn_if_unfinished(self, np.concatenate(summaries), "Calibration")
+        return np.hstack(sigmoids)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores of the rows of X.

@@ -39,6 +39,7 @@ def test_both_ways(kind, kernel):
             assert_alike(kind.from_sklearn(theirs).to_sklearn(), theirs, rows)
 
 
+@pytest.mark.skipif("probability" not in sklearn.svm.SVC().get_params(), reason="it was removed")
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("options", [{"probability": True}, {"loss": "logistic"}], ids=str)
 def test_probabilities_carry_over(classes, options):
@@ -56,6 +57,26 @@ def test_a_kernel_object_becomes_a_name_that_scikit_learn_can_fit(kernel):
     assert_allclose(
         scores(clone(ours.to_sklearn()).fit(X, labels(X)), X), scores(ours, X), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("kind", FIVE)
+def test_scikit_learns_default_parameters_fit(kind):
+    theirs, y = getattr(sklearn.svm, kind.__name__)(), targets(kind(), X)
+    ours = kind(**theirs.get_params()).fit(X, y)
+    assert_allclose(scores(ours, X), scores(theirs.fit(X, y), X), atol=0.02)
+    assert not hasattr(ours, "predict_proba")
+    assert_alike(ours, ours.to_sklearn(), X)
+
+
+def test_conversions_work_when_scikit_learn_has_no_probability(monkeypatch):
+    names = [name for name in sklearn.svm.SVC().get_params() if name != "probability"]
+    monkeypatch.setattr(sklearn.svm.SVC, "_get_param_names", lambda *_: names)
+    ours = SVC(probability=True).fit(X, labels(X, 3))
+    with pytest.warns(UserWarning, match="scores and labels only"):
+        theirs = ours.to_sklearn()
+    assert_alike(ours, theirs, X)
+    assert_alike(SVC.from_sklearn(theirs), theirs, X)
+    assert not hasattr(SVC.from_sklearn(theirs), "predict_proba")
 
 
 def test_a_model_with_no_support_vector():

@@ -8,11 +8,12 @@ from scipy.special import expit, softmax
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 from gpusvm import SVC, NuSVC
 from gpusvm.estimators import calibration
-from gpusvm.estimators.formulations import Pairs
-from gpusvm.estimators.probability import couple, fit_sigmoids
+from gpusvm.estimators.probability import HeldOut, couple, fit_sigmoids
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 
@@ -47,6 +48,7 @@ def test_the_folds_are_held_out(device):
     "model",
     [
         SVC(C=5),
+        SVC(C=0.003),
         SVC(C=np.inf, gamma=3),
         NuSVC(nu=0.4),
         SVC(loss="logistic"),
@@ -59,19 +61,24 @@ def test_the_folds_are_held_out(device):
 def test_held_out_scores_are_those_of_fits_without_the_fold(model, classes, rounds, request):
     if rounds:
         request.getfixturevalue("small_rounds")
-    rows, calls, original = normal(480, 3), [], calibration.held_out_scores
-    y, weights = labels(rows, classes), 1 + np.arange(480) % 2
+    rows, calls, original = normal(480, 3), [], calibration._score_folds
+    y, weights = labels(rows, classes), np.geomspace(1, 2, 480)
     model = clone(model).set_params(gamma=model.gamma if model.gamma == 3 else 0.5, tol=1e-6)
     request.getfixturevalue("monkeypatch").setattr(
-        calibration, "held_out_scores", lambda *a: calls.append((a, original(*a))) or calls[0][1]
+        calibration, "_score_folds", lambda *a: calls.append((a, original(*a))) or calls[0][1]
     )
     clone(model).set_params(probability=True).fit(rows, y, weights)
-    (_, job, _, _, folds, _), (found, _) = calls[0]
-    expected = np.empty((480, job.functions.size))
-    for held in folds == np.arange(calibration.FOLDS)[:, np.newaxis]:
-        model.set_params(decision_function_shape="ovo").fit(rows, y, weights * ~held)
-        expected[held] = model.decision_function(rows[held]).reshape(held.sum(), -1)
-    assert_allclose(found, expected[job.pairs().rows, job.functions.repeat(job.sizes)], atol=1e-3)
+    (job, _, _, _, folds, _, _), (found, _) = calls[0]
+    pairs, errors = job.functions.repeat(np.diff(found.ends)), []
+    for growth in (1, 1.5):  # A pair whose scores C squeezes keeps its total weight.
+        expected = np.empty((480, job.functions.size))
+        for held in folds.shares > 0:
+            model.set_params(decision_function_shape="ovo").fit(rows, y, growth * weights * ~held)
+            expected[held] = model.decision_function(rows[held]).reshape(held.sum(), -1)
+        off = np.abs(found.scores - expected[found.rows, pairs])
+        errors.append(np.maximum.reduceat(off, found.ends[:-1]))
+    assert (errors[1] if getattr(model, "C", 1) < 1 else np.min(errors, axis=0)).max() < 1e-3
+    assert found.rows.size == job.sizes.sum()
 
 
 @pytest.mark.parametrize("model", [SVC(), NuSVC(nu=0.01), SVC(loss="exponential")], ids=repr)
@@ -79,6 +86,7 @@ def test_classes_of_one_row_are_calibrated(model):
     y = np.append(np.arange(6), np.full(14, 6))
     found = clone(model).set_params(probability=True).fit(X[:20], y).predict_proba(X)
     assert_allclose(found.sum(axis=1), 1)
+    assert_array_equal(found[:20, :6].argmax(axis=0), np.arange(6))
 
 
 def test_many_pairs_are_calibrated_some_at_a_time(monkeypatch):
@@ -104,7 +112,9 @@ def test_copies_of_a_row_are_held_out_together(count):
 def test_a_fold_with_no_margin_does_not_fail_the_fit():
     rows = normal(60, 3, seed=59)
     model = NuSVC(nu=0.6, kernel="linear", probability=True, random_state=0)
-    assert_allclose(model.fit(rows, labels(rows, noise=1)).predict_proba(rows).sum(axis=1), 1)
+    y = labels(rows, noise=1)
+    found = model.fit(rows, y).predict_proba(rows)
+    assert log_loss(y, found) < np.log(2)
 
 
 def test_probabilities_change_no_prediction_and_follow_the_seed(device):
@@ -127,10 +137,12 @@ def test_probabilities_must_be_asked_for_before_the_fit():
 def test_the_sigmoid_is_the_likeliest():
     order = (-labels(X)).argsort()
     values, signs = 1e6 * X[order, 0], 2.0 * labels(X)[order] - 1
-    pairs = Pairs(order, np.tile(signs, 2), np.ones(240), 60 * np.arange(5))
+    scores, ends, counts = np.append(-values, values), 120 * np.arange(3), np.full((2, 2), 60)
+    held_out = HeldOut(np.tile(order, 2), scores, np.tile(signs > 0, 2), np.ones(240), ends, counts)
     wanted = np.where(signs > 0, 61 / 62, 1 / 62)
-    (flat, A), (even, B) = fit_sigmoids(np.append(0 * values, values), pairs)
-    assert flat == even == 0
+    (flat, A), (even, B) = fit_sigmoids(held_out)
+    assert flat < 0
+    assert_allclose(expit(flat * values + even), 0.5, atol=1e-3)
     residuals = expit(-A * values - B) - wanted
     assert_allclose([residuals.sum(), residuals @ X[order, 0]], 0, atol=1e-4)
 
@@ -139,6 +151,25 @@ def test_coupling_recovers_consistent_probabilities():
     truth, (first, second) = softmax(normal(10, 5), axis=1), np.triu_indices(5, 1)
     wins = truth[:, first] / (truth[:, first] + truth[:, second])
     assert_allclose(couple(wins, np.ones(5, bool)), truth)
+
+
+def test_coupling_minimises_the_disagreement_of_inconsistent_pairs():
+    wins, (first, second) = expit(3 * normal(4, 15)), np.triu_indices(6, 1)
+    present = np.arange(6) != 2
+    counted = present[first] & present[second]
+    for r, found in zip(wins, couple(wins, present), strict=True):
+        terms = ((1 - r) * np.eye(6)[:, first] - r * np.eye(6)[:, second])[present][:, counted]
+        best = np.linalg.solve(terms @ terms.T, np.ones(5))
+        assert_allclose(found, np.insert(best / best.sum(), 2, 0))
+
+
+def test_coupling_has_the_same_bits_on_any_number_of_threads(monkeypatch):
+    wins, found = expit(normal(30, 120 * 119 // 2)), []
+    for threads in (1, 4):
+        monkeypatch.setenv("GPUSVM_NUM_THREADS", str(threads))
+        with threadpool_limits(threads):
+            found.append(couple(wins, np.ones(120, bool)))
+    assert_array_equal(*found)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
