@@ -22,6 +22,7 @@ from gpusvm.estimators.formulations import Formulation
 from gpusvm.estimators.job import Job, assemble
 from gpusvm.estimators.normals import project
 from gpusvm.estimators.parameters import check_parameters, named_kernel
+from gpusvm.estimators.resolution import sampled_spread, solve_to_scale
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import Source, TrainingRows
 from gpusvm.estimators.warm_start import EarlierFit
@@ -33,7 +34,8 @@ from gpusvm.gram.given import take_rows
 from gpusvm.host.jit import read_only
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.kernels.scale import DataScale
-from gpusvm.solver import Settings, Solutions, solve
+from gpusvm.solver import Problems, Settings, Solutions
+from gpusvm.solver.solve import Observer
 
 
 class BaseSVM(BaseEstimator, ABC):
@@ -110,7 +112,7 @@ class BaseSVM(BaseEstimator, ABC):
             gram = plan.hold(source.gram, job.bands, job.sizes, *storage, support_reaches)
             bar = ProgressBar(self, problems, backend.name) if self.verbose else None
             with watching(bar, checkpoint) as observer:
-                solutions = solve(gram, problems, settings, observer)
+                solutions = self._solve(job, gram, formulation, problems, settings, observer)
             self._adopt(job, source._replace(gram=gram), formulation, solutions, settings)
 
     def _settings(self) -> Settings:
@@ -149,6 +151,17 @@ class BaseSVM(BaseEstimator, ABC):
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
         """The problem of each of the job's parts."""
 
+    def _solve(
+        self,
+        job: Job,
+        gram: Gram,
+        formulation: Formulation,
+        starts: Problems,
+        settings: Settings,
+        observer: Observer | None,
+    ) -> Solutions:
+        return solve_to_scale(gram, formulation, starts, settings, observer)
+
     def _adopt(
         self,
         job: Job,
@@ -174,6 +187,7 @@ class BaseSVM(BaseEstimator, ABC):
                 0
             ]
         self.device_ = source.gram.backend.name
+        self._score_unit = float(machines.unit.min())
         self._fitted_C = getattr(self, "C", None)
         diagnosis.record(self, job.functions, machines, solutions)
 
@@ -219,7 +233,10 @@ class BaseSVM(BaseEstimator, ABC):
         return Election(self.intercept_, 2 / narrowest if narrowest else math.inf)
 
     def _score_tolerance(self) -> float:
-        return self.tol
+        """`tol`, in the unit of the fit's gap."""
+        if not hasattr(self, "_score_unit"):  # A model from another library has no record of it.
+            self._score_unit = min(1.0, sampled_spread(self._expansion))
+        return self.tol * self._score_unit
 
     @property
     def coef_(self) -> Any:

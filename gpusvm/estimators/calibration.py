@@ -9,8 +9,9 @@ from gpusvm.estimators.folds import FOLDS, Folds
 from gpusvm.estimators.formulations import Formulation, Pairs
 from gpusvm.estimators.job import Job
 from gpusvm.estimators.probability import HeldOut
+from gpusvm.estimators.resolution import solve_to_scale
 from gpusvm.gram.base import Gram
-from gpusvm.solver import Settings, solve
+from gpusvm.solver import Settings
 from gpusvm.solver.start import restarted
 
 #: Pairs are calibrated this many of their rows at a time, which takes about 70 MB.
@@ -85,7 +86,8 @@ def _score_folds(
     # A fold may lack the margin that all rows have. That is no error, and its rows score 0.
     problems = dataclasses.replace(formulation.problems, variants=FOLDS, no_margin=None)
     errors = growth * products[origins] + problems.linear
-    solutions = solve(gram, restarted(problems, growth * coef[origins], errors), settings)
+    starts = restarted(problems, growth * coef[origins], errors)
+    solutions = solve_to_scale(gram, formulation, starts, settings)
 
     factor, intercept = formulation.scaling(solutions)
     held = shares.nonzero()[0]

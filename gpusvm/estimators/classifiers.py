@@ -1,5 +1,6 @@
 """SVC and NuSVC."""
 
+import math
 from os import PathLike
 from typing import Any
 
@@ -13,6 +14,11 @@ from gpusvm.estimators.training import TrainingRows
 from gpusvm.estimators.voting import BaseSVC
 from gpusvm.estimators.watching import warn_caller
 from gpusvm.gram.base import Gram
+from gpusvm.solver import Problems, Settings, Solutions, Status, solve
+from gpusvm.solver.solve import Observer
+
+#: The most fits that are spent on finding a ν to advise, when the given one leaves no margin.
+NU_TRIALS = 4
 
 
 @with_shared_sections
@@ -152,6 +158,62 @@ class NuSVC(BaseSVC):
 
     def _separate(self, pairs: Pairs, gram: Gram) -> Formulation:
         return formulations.nu_classification(pairs, float(self.nu))
+
+    def _solve(
+        self,
+        job: Job,
+        gram: Gram,
+        formulation: Formulation,
+        starts: Problems,
+        settings: Settings,
+        observer: Observer | None,
+    ) -> Solutions:
+        if solutions := _with_margins(gram, formulation, starts, settings, observer):
+            return solutions
+        advice = _advise_nu(gram, job.pairs(), float(self.nu), settings)
+        raise ValueError(f"{starts.no_margin} {advice}")
+
+
+def _with_margins(
+    gram: Gram,
+    formulation: Formulation,
+    starts: Problems,
+    settings: Settings,
+    observer: Observer | None = None,
+) -> Solutions | None:
+    """The solutions of ν problems, or None if one has no margin."""
+    try:
+        solutions = solve(gram, starts, settings, observer)
+    except ValueError as error:
+        if str(error) != starts.no_margin:
+            raise
+        return None
+    return solutions if formulation.scaling(solutions)[0].all() else None
+
+
+def _advise_nu(gram: Gram, pairs: Pairs, nu: float, settings: Settings) -> str:
+    """Name a ν above `nu` at which every pair has a margin. No formula gives it, so some are tried.
+
+    A margin only widens with ν, and is found sooner than its absence, so the trials descend.
+    """
+    limit, working = min(map(_largest_nu, pairs.class_sums(pairs.weights))), None
+    for trial in np.linspace(limit, nu, NU_TRIALS, endpoint=False).tolist():
+        digits = (2 if working is None else 1) - math.floor(math.log10(trial))
+        if (trial := math.floor(trial * 10**digits) / 10**digits) <= nu:
+            break
+        formulation = formulations.nu_classification(pairs, trial)
+        if not (solved := _with_margins(gram, formulation, formulation.problems, settings)):
+            break
+        if (solved.summary["status"] != Status.CONVERGED).any():
+            if working is None:  # A limit ended the trial, which shows nothing.
+                return f"Raise nu, to at most {trial}, or use SVC."
+            break
+        working = trial
+    if working is None:
+        return (
+            f"Even the largest feasible nu, {limit:.3g}, leaves none. Use SVC, or another kernel."
+        )
+    return f"Raise nu: nu={working} works."
 
 
 def _largest_nu(totals: np.ndarray) -> float:

@@ -47,11 +47,13 @@ def warn_if_unfinished(svm: Any, summary: np.ndarray, what: str) -> None:
         return
     worst = unfinished[unfinished["gap"].argmax()]
     cause, limit = _CAUSES[worst["status"]]
+    where = f"at up to a gap of {worst['gap']:.3g}"
+    if worst["gap"] <= svm.tol:  # The gap as computed is not what kept the fit from converging.
+        where = "where the rounding of their scores could hide a gap above tol"
     warn_caller(  # It starts as scikit-learn's does, so that users' filters still match.
         f"{what} terminated early ({cause.format(svm=svm)}).  Consider pre-processing "
         f"your data with StandardScaler or MinMaxScaler. Or raise {limit}"
         f"{', or lower C' if hasattr(svm, 'C') else ''}: {len(unfinished)} of "
-        f"{len(summary)} problems stopped at up to a gap of {worst['gap']:.3g} "
-        f"(tol={svm.tol:g}).",
+        f"{len(summary)} problems stopped {where} (tol={svm.tol:g}).",
         ConvergenceWarning,
     )

@@ -17,6 +17,11 @@ from gpusvm.solver.start import fill
 NEAREST_TO_ZERO, NEAREST_TO_C = 1e-15, 1e-10
 #: A few roundings of a float64 score, relative to its size.
 ENCLOSING_SLACK = 1e-14
+#: Targets that differ by no more than this many roundings, like 0.3 and 0.1 + 0.2, are constant.
+CONSTANT_ROUNDINGS = 4
+#: If coefficients at C would round a regression's scores by the first share of the targets' range,
+#: C is lowered until they round them by the second.
+UNRESOLVED_ROUNDING, LOWERED_ROUNDING = 1e-3, 1e-5
 
 
 class Pairs(NamedTuple):
@@ -46,6 +51,8 @@ class Machines(NamedTuple):
     bound: np.ndarray
     squared_norm: np.ndarray
     objective: np.ndarray
+    #: What the gap was measured in, in the scores' own units.
+    unit: np.ndarray
 
 
 class Formulation(NamedTuple):
@@ -59,6 +66,10 @@ class Formulation(NamedTuple):
     encloses: bool = False
     #: For each class of a ν problem, by what share ν asks for more than all its weight.
     overdrawn: np.ndarray | float = 0.0
+    #: Whether the scores' signs are labels, and their scale is known only from the solution.
+    gives_labels: bool = False
+    #: Whether the bounds are of a lower C than was asked for, which float64 could not resolve.
+    lowered_C: bool = False
 
     def scaling(self, solutions: Solutions) -> tuple[np.ndarray, np.ndarray]:
         """Each problem's 1/ρ and intercept: it scores Kβ/ρ + intercept. 0 if it has no margin."""
@@ -96,6 +107,7 @@ class Formulation(NamedTuple):
             bound=self.bound * factor,
             squared_norm=summary["squared_norm"] * factor * factor,
             objective=summary["objective"] * factor * factor,
+            unit=summary["unit"] * factor,
         )
 
 
@@ -111,7 +123,7 @@ def c_classification(pairs: Pairs, C: float) -> Formulation:
     problems = Problems(
         rows, -signs, *box, start, edges[::2].copy(), needs_margin=hard, no_margin=no_margin
     )
-    return Formulation(problems, C)
+    return Formulation(problems, C, gives_labels=not hard)
 
 
 def smooth_classification(pairs: Pairs, C: float, loss: str, largest_value: float) -> Formulation:
@@ -149,7 +161,7 @@ def smooth_classification(pairs: Pairs, C: float, loss: str, largest_value: floa
         known=known,
         no_margin=no_margin,
     )
-    return Formulation(problems, C if loss == "logistic" else math.inf)
+    return Formulation(problems, C if loss == "logistic" else math.inf, gives_labels=True)
 
 
 def nu_classification(pairs: Pairs, nu: float) -> Formulation:
@@ -159,8 +171,7 @@ def nu_classification(pairs: Pairs, nu: float) -> Formulation:
     sums = np.minimum(wanted, totals.min(axis=1, keepdims=True)).repeat(2)
     no_margin = (
         f"nu={nu} is too small for these classes: they overlap so much that the margin ρ is 0, "
-        "and no decision function exists. "
-        "Raise nu above the share of rows that must be misclassified."
+        "and no decision function exists."
     )
     problems = Problems(
         rows,
@@ -182,7 +193,7 @@ def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Formulation:
     total, zeros, edges = nu * float(weights.sum()), np.zeros(rows.size), np.array([0, rows.size])
     start = fill(np.array([total]), weights, edges)
     problems = Problems(rows, zeros, zeros, weights, start, edges, unit=min(1, total))
-    return Formulation(problems, 1.0, encloses=True)
+    return Formulation(problems, 1.0, encloses=True, gives_labels=True)
 
 
 def regression(
@@ -190,17 +201,24 @@ def regression(
     targets: np.ndarray,
     weights: np.ndarray,
     C: float,
+    typical_value: float,
     epsilon: float = 0.0,
     nu: float | None = None,
 ) -> Formulation:
     """Two variables a row, 0 ≤ β⁺ ≤ C·w and −C·w ≤ β⁻ ≤ 0, with linear terms ±ε − y.
 
-    With ν instead of ε, Σβ⁺ = −Σβ⁻ = ν·C·Σw/2.
+    With ν instead of ε, Σβ⁺ = −Σβ⁻ = ν·C·Σw/2. `typical_value` is the size of k(x, x).
     """
     if nu is not None and math.isinf(C):
         raise ValueError("NuSVR needs a finite C; got C=inf.")
     centre = float(np.partition(targets, targets.size // 2)[targets.size // 2])
-    room, zeros, targets = C * weights, np.zeros(rows.size), targets - centre
+    zeros, targets = np.zeros(rows.size), targets - centre
+    if (extent := float(np.ptp(targets))) <= CONSTANT_ROUNDINGS * np.spacing(abs(centre)):
+        targets, extent = zeros, 0.0
+    rounding = C * typical_value * math.sqrt(np.square(weights).sum()) * math.ulp(1.0)
+    if lowered := 0 < UNRESOLVED_ROUNDING * extent < rounding < math.inf:
+        C *= LOWERED_ROUNDING * extent / rounding
+    room = C * weights
     edges = rows.size * np.array([0, 2] if nu is None else [0, 1, 2])
     start = zeros if nu is None else fill(np.array([nu * room.sum() / 2]), room, edges[:2])
     no_margin = (
@@ -214,10 +232,10 @@ def regression(
         upper=np.concatenate([room, zeros]),
         start=np.concatenate([start, -start]),
         edges=edges,
-        unit=min(1.0, float(np.ptp(targets))) or 1.0,  # Or tiny targets would all be within tol.
+        unit=min(1.0, extent) or 1.0,  # Or tiny targets would all be within tol.
         needs_margin=math.isinf(C),
         repeats_rows=True,
         groups_each=edges.size - 1,
         no_margin=no_margin,
     )
-    return Formulation(problems, C, centre)
+    return Formulation(problems, C, centre, lowered_C=lowered)

@@ -74,9 +74,6 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         (rows,) = job.bands
         return formulations.one_class(rows, job.sample.weights[rows], float(self.nu))
 
-    def _score_tolerance(self) -> float:
-        return self.tol * min(1.0, float(self._expansion.coef.sum()))
-
     @property
     def offset_(self) -> np.ndarray:
         return -self.intercept_

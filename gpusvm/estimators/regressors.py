@@ -20,10 +20,12 @@ class _Regressor(RegressorMixin, BaseSVM):
     def _read_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, float]:
         return checks.values(self, y, weights.size), 1.0
 
-    def _regression(self, job: Job, **tube: float) -> Formulation:
+    def _regression(self, job: Job, gram: Gram, **tube: float) -> Formulation:
         (rows,) = job.bands
         targets, weights = job.targets[rows], job.sample.weights[rows]
-        return formulations.regression(rows, targets, weights, float(self.C), **tube)
+        magnitudes = gram.rounding(0)[0].magnitude[rows]
+        typical = float(np.partition(magnitudes, rows.size // 2)[rows.size // 2]) ** 2
+        return formulations.regression(rows, targets, weights, float(self.C), typical, **tube)
 
     def predict(self, X: Any) -> np.ndarray:
         """The fitted function's value at each row of X."""
@@ -80,7 +82,7 @@ class SVR(_Regressor):
         self._keep(locals())
 
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
-        return self._regression(job, epsilon=float(self.epsilon))
+        return self._regression(job, gram, epsilon=float(self.epsilon))
 
 
 @with_shared_sections
@@ -133,4 +135,4 @@ class NuSVR(_Regressor):
         self._keep(locals())
 
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
-        return self._regression(job, nu=float(self.nu))
+        return self._regression(job, gram, nu=float(self.nu))

@@ -62,6 +62,7 @@ def describe_svm(svm: Any) -> dict[str, Any]:
         "intercept": svm.intercept_,
         "shape_fit": getattr(svm, "shape_fit_", None),
         "C": getattr(svm, "_fitted_C", None),
+        "score_unit": getattr(svm, "_score_unit", None),
         "has_weight": getattr(svm, "_present", None),
     }
     fitted |= {name[:-1]: getattr(svm, name, None) for name in _ATTRIBUTES}
@@ -86,6 +87,8 @@ def build_svm(name: str, parameters: Mapping[str, Any], fitted: Mapping[str, Any
     numbers = (fitted[part] for part in ("support", "n_support", "dual_coef", "intercept"))
     svm._set_model(kernel, vectors, *numbers)
     svm._fitted_C = fitted.get("C")
+    if "score_unit" in fitted:
+        svm._score_unit = float(fitted["score_unit"])
     if "classes" in fitted:
         svm._present = fitted["has_weight"]
     if "shape_fit" in fitted:

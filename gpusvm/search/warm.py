@@ -10,12 +10,13 @@ from scipy import sparse
 
 from gpusvm.estimators.expansion import Expansion
 from gpusvm.estimators.parameters import check_parameters
+from gpusvm.estimators.resolution import solve_to_scale
 from gpusvm.estimators.training import Source
 from gpusvm.estimators.warm_start import rescaling
 from gpusvm.kernels import Linear
 from gpusvm.search.view import View
 from gpusvm.search.wrappers import with_final
-from gpusvm.solver import Problems, Solutions, solve
+from gpusvm.solver import Problems, Solutions
 from gpusvm.solver.certificate import NEGLIGIBLE_SHARE
 from gpusvm.solver.start import restarted
 from gpusvm.solver.workspace import Workspace
@@ -58,7 +59,7 @@ class WarmFitter:
             problems = starts = formulation.problems
             if self._last:
                 starts, blur = self._last.carry(problems, C, settings.tol)
-            solutions = solve(source.gram, starts, settings, workspace=workspace)
+            solutions = solve_to_scale(source.gram, formulation, starts, settings, None, workspace)
             svm._adopt(job, source, formulation, solutions, settings)
             if not isinstance(job.kernel, Linear):  # w·x is cheaper than any kernel values.
                 svm._expansion = self._with_test_scores(svm, source)
@@ -96,7 +97,8 @@ class _Solved(NamedTuple):
         linear, (coef, errors, *_) = self.problems.linear, self.solutions
         factor = rescaling(problems, coef, 1.0 if math.isnan(C / self.C) else C / self.C)
         blur = np.max(factor) * (self.blur + np.spacing(max(linear.max(), -linear.min())))
-        if not blur < NEGLIGIBLE_SHARE * tol * (problems.unit or 1):
+        unit = 1.0 if problems.unit is None else self.solutions.summary["unit"].min()
+        if not blur < NEGLIGIBLE_SHARE * tol * unit:
             return restarted(problems, factor * coef), 0.0
         errors = factor * (errors - linear) + problems.linear
         return restarted(problems, factor * coef, errors), blur

@@ -148,7 +148,7 @@ def test_the_first_pair_without_a_margin_ends_the_fit(model, monkeypatch):
     monkeypatch.setenv("GPUSVM_NUM_THREADS", "1")
     with pytest.raises(ValueError, match="margin"):
         model.set_params(kernel="linear", device="cpu").fit(normal(400, 2), np.arange(400) % 10)
-    assert len(calls) == 1
+    assert len(calls) == 1 + isinstance(model, NuSVC)  # Which tries a larger ν, for its advice.
 
 
 def test_the_blocks_of_tiny_pairs_are_budgeted_with_their_padding(monkeypatch):

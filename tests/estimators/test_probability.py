@@ -91,10 +91,10 @@ def test_classes_of_one_row_are_calibrated(model):
 
 def test_many_pairs_are_calibrated_some_at_a_time(monkeypatch):
     model, y = SVC(probability=True, random_state=0), labels(X, 6)
-    expected, sizes, original = model.fit(X, y).predict_proba(X), [], calibration.solve
+    expected, sizes, original = model.fit(X, y).predict_proba(X), [], calibration.solve_to_scale
     monkeypatch.setattr(calibration, "ROWS_AT_ONCE", 100)
     monkeypatch.setattr(
-        calibration, "solve", lambda *a: sizes.append(a[1].rows.size) or original(*a)
+        calibration, "solve_to_scale", lambda *a: sizes.append(a[2].rows.size) or original(*a)
     )
     assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-3)
     assert max(sizes) == 120 * calibration.FOLDS

@@ -65,7 +65,7 @@ def test_warm_starts_save_steps(binary):
     [(None, 0), (["roc_auc", "f1"], 0), (["f1", "neg_log_loss"], 2), (lambda *_: 0, 2)],
 )
 def test_calibrates_only_if_a_scorer_may_need_it(scoring, calibrations, binary, spy):
-    calls = spy(calibration, "calibrate")
+    calls = spy(calibration, "held_out_scores")
     SearchCV(SVC(probability=True), {"C": [1]}, cv=2, scoring=scoring, refit=False).fit(*binary)
     assert len(calls) == calibrations
 
