@@ -169,6 +169,12 @@ def test_convergence_bundles_many_pairs(ax):
     assert np.isnan(ax.lines[1].get_ydata()).sum() == 15
 
 
+def test_convergence_joins_no_ends_without_measurements_between(ax):
+    model = SVC().fit(X, Y)
+    model.history_ = [model.history_[0][[0, -1]]]
+    assert plot.convergence(model, ax).lines[1].get_linestyle() == "None"
+
+
 def test_convergence_needs_a_history(ax):
     with pytest.raises(ValueError, match="no history_"):
         plot.convergence(SVC.from_sklearn(sklearn.svm.SVC().fit(X, Y)), ax)
@@ -217,6 +223,14 @@ def test_heat_map_of_one_parameter_with_a_failure_and_close_values(ax):
     plot.heat_map(SearchCV(SVC(), {"C": [-1, 1, 1.0001]}, cv=2).fit(X, Y), ax)
     assert list(cells(ax).index) == [("", "1"), ("", "1.0001")]
     assert ax.texts[0].get_text() == "failed"
+    assert ax.get_title() == "blank cells: failed"
+
+
+def test_heat_map_explains_its_blanks_and_its_score(ax):
+    grids = [{"C": [1], "gamma": [1]}, {"C": [2], "gamma": [2]}]
+    plot.heat_map(SearchCV(SVC(), grids, scoring="f1", cv=2).fit(X, Y), ax)
+    assert ax.get_title() == "blank cells: not tried"
+    assert ax.images[0].colorbar.ax.get_ylabel() == "cross-validated f1"
 
 
 def test_heat_map_needs_a_fitted_search(ax):

@@ -1,6 +1,7 @@
 """Checking, before the work starts, that a file can be written and that nothing is lost by it."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -25,6 +26,8 @@ def _model_format(path: Path) -> str | None:
 
 def check_model_destination(path: Path, format: str = "gpusvm") -> None:
     """A model replaces only a model of its format, so that a slip cannot cost a data file."""
+    if str(path) == "-":
+        raise ValueError("a model is not written to standard output; name a file")
     _check_writable(path)
     empty = path.is_file() and not path.stat().st_size
     if path.exists() and not empty and _model_format(path) != format:
@@ -38,9 +41,21 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
-def check_predictions_destination(path: Path, data: Path) -> None:
+def check_predictions_destination(
+    path: Path, inputs: list[Path], holds_features: Callable[[Path], bool], force: bool
+) -> None:
+    """Predictions never replace their own inputs, and other models and data only by force."""
     if is_stream(path):
         return
     _check_writable(path)
-    if _model_format(path) or (path.exists() and data.exists() and path.samefile(data)):
-        raise ValueError(f"{path} is a model or the data, so it is not replaced; name another file")
+    if not path.exists():
+        return
+    if any(file.exists() and path.samefile(file) for file in inputs):
+        raise ValueError(
+            f"{path} is the model or the data, so it is not replaced; name another file"
+        )
+    if not force and (_model_format(path) or holds_features(path)):
+        raise ValueError(
+            f"{path} holds a model or may hold data for this one, so it is not replaced; "
+            "name another file, or give --force"
+        )

@@ -10,13 +10,19 @@ from typing import Annotated, Any
 import typer
 
 DataFile = Annotated[
-    Path, typer.Argument(metavar="DATA", help="LIBSVM text, CSV, TSV, Parquet or .npz.")
+    Path,
+    typer.Argument(
+        metavar="DATA",
+        help="LIBSVM text, CSV, TSV, Excel, ARFF, Parquet or .npz; - is standard input.",
+    ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model of ours or LIBSVM's.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only what was asked for.")]
 
-_METAVARS = dict.fromkeys(("target", "drop", "categorical", "weight", "group"), "COLUMN")
+_METAVARS = dict.fromkeys(
+    ("target", "drop", "categorical", "numeric", "time", "weight", "group", "allow"), "COLUMN"
+)
 _METAVARS |= {"class_weight": "LABEL=WEIGHT", "positive": "LABEL", "test": "FILE"}
 
 

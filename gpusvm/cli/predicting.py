@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +11,6 @@ import typer
 from gpusvm.cli import console, destinations
 from gpusvm.cli.options import DataFile, Json, ModelFile, Quiet, with_settings
 from gpusvm.workflow.recipe import Reading
-
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 @with_settings(Reading)
@@ -23,8 +22,8 @@ def predict(
         Path | None,
         typer.Argument(
             metavar="OUTPUT",
-            help="One prediction a line, or a table if it ends in .csv or .tsv. "
-            "By default, standard output.",
+            help="One prediction a line, or a table if it ends in .csv, .tsv, .xlsx or .parquet. "
+            "By default, or as -, standard output.",
         ),
     ] = None,
     keep: Annotated[
@@ -36,6 +35,12 @@ def predict(
         typer.Option(help="Add probabilities, and predict the likeliest class. Also -b 1."),
     ] = None,
     positive: Annotated[str | None, typer.Option(help="The class to report on.")] = None,
+    labels: Annotated[
+        bool, typer.Option(help="Report on the file's labels, if it has any.")
+    ] = True,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace OUTPUT even if it holds a model or data.")
+    ] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     json: Json = False,
     quiet: Quiet = False,
@@ -44,59 +49,78 @@ def predict(
     from gpusvm.backends.select import choose_backend
     from gpusvm.estimators.parameters import check_parameters
     from gpusvm.model_files import read_model
-    from gpusvm.workflow import labels, metrics, outputs, predictions, wording
+    from gpusvm.workflow import drift, metrics, outputs, predictions, wording
+    from gpusvm.workflow.labels import choose_positive
 
-    separator = _SEPARATORS.get(output.suffix.lower() if output else "", "," if keep else None)
-    if output:
-        destinations.check_predictions_destination(output, data)
+    output = None if str(output) == "-" else output
+    format = outputs.Output.named(output, bool(keep))
     saved = read_model(model)
+    if output:
+        destinations.check_predictions_destination(
+            output, [data, model], lambda path: predictions.may_hold_features(path, saved), force
+        )
     check_parameters(saved.svm.set_params(device=device))
     choose_backend(device, 0)  # A model falls back to the CPU, but a named card must work.
     classes = getattr(saved.svm, "classes_", None)
     default = getattr(saved.model, "pos_label", saved.positive)
-    saved = dataclasses.replace(saved, positive=labels.choose_positive(positive, classes, default))
+    saved = dataclasses.replace(saved, positive=choose_positive(positive, classes, default))
     if probability and not hasattr(saved.model, "predict_proba"):
         raise ValueError(f"{model} gives no probabilities; train a classifier with -b 1")
 
-    rows = predictions.read_like(data, saved, reading, keep or ())
-    wanted = bool(separator) if probability is None else probability
+    rows = predictions.read_like(data, saved, reading, keep or (), labels)
+    rows = (
+        drift.without_placeholders(rows, classes)
+        if labels
+        else dataclasses.replace(rows, labels=None)
+    )
+    drift.check_labels(rows.labels, classes, data, ", or give --no-labels")
+    differences = drift.compare_columns(saved.steps[0], rows.features, reading.allow or (), data)
+    wanted = bool(format.suffix) if probability is None else probability
     result = predictions.predict(saved, rows.features, wanted)
     if probability and not hasattr(saved.model, "threshold"):
         result = predictions.likeliest(result)
-    report = metrics.measure(result, rows.labels)
-    report["unseen_categories"] = predictions.unseen_categories(saved, rows.features)
-    text = outputs.as_table(result, rows.kept, separator) if separator else outputs.as_lines(result)
+    report = metrics.measure(result, rows.labels) | differences
     if output:
-        _write(output, text)
+        _write(output, format.contents(result, rows.kept))
     elif json:
         report |= {"predictions": result.values, "scores": result.scores}
         report |= {"probabilities": result.probabilities, "kept": rows.kept}
     else:
-        sys.stdout.write(text)
+        sys.stdout.write(format.contents(result, rows.kept).decode())
 
-    for note in () if quiet else rows.notes:
+    # Skipped rows and filled cells change what the output means, so -q does not hide them.
+    for note in rows.notes:
         console.note(note)
     if json:
         console.show_json(report | {"notes": rows.notes})
-    elif not quiet:
+    if json or quiet:
+        for line in wording.drift_lines(report):
+            console.note(line.strip())
+    else:
         heading = f"Predicted {report['rows']:,} rows" + (f" into {output}" if output else "")
         console.show([heading, *wording.measure_lines(report)], None if output else sys.stderr)
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, contents: bytes) -> None:
     from gpusvm.host.atomic import replacing
 
     with path.open("wb") if destinations.is_stream(path) else replacing(path) as file:
-        file.write(text.encode())
+        file.write(contents)
 
 
 def export(
     model: ModelFile,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="The file for svm-predict.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The file for svm-predict, or -.")],
 ) -> None:
     """Write a model in LIBSVM's format."""
     from gpusvm.model_files import read_model, write_model
+    from gpusvm.workflow.thresholds import on_scores
 
-    saved = read_model(model)
+    saved = on_scores(read_model(model))
+    if str(out) == "-":
+        with tempfile.TemporaryDirectory() as folder:
+            write_model(saved, Path(folder, "model"), "libsvm")
+            sys.stdout.write(Path(folder, "model").read_text())
+        return
     destinations.check_model_destination(out, "libsvm")
     write_model(saved, out, "libsvm")

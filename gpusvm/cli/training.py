@@ -60,7 +60,7 @@ def search(
 
 
 def _default_name(data: Path) -> Path:
-    return Path(f"{data.name}.gpusvm")
+    return Path("stdin.gpusvm" if str(data) == "-" else f"{data.name}.gpusvm")
 
 
 def _carry_out(

@@ -9,8 +9,13 @@ import numpy as np
 
 MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n"})
 #: These stand for a missing number, but among words they can be an answer ("none") or a sign.
-NO_NUMBER = MISSING | {"none", "missing", "unknown", "-", "--", "–", "—", "."}
-CURRENCY = "[$€£¥₹]"
+NO_NUMBER = MISSING | {"none", "missing", "unknown", "."}
+#: Unicode's signs for money.
+CURRENCY = "[$¢-¥֏؋৳฿៛₠-₿﷼＄￠￡￥￦]"
+#: Accounting formats write zero as a dash, and people write one where they have no number.
+DASH = re.compile(rf"{CURRENCY}?\s*(?:--?|[–—−])\s*(?:%|{CURRENCY})?")
+#: A spreadsheet's failed formula, in any language: #DIV/0!, #WERT!, #NAME?, Err:502, ####.
+FORMULA_ERROR = re.compile(r"#\S+[!?]|#{3,}|Err:\d+")
 
 
 def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
@@ -19,7 +24,7 @@ def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
     amount = rf"(?:(?:{whole})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][+-]?\d+)?"
     return re.compile(
         rf"(?P<debt>\()?(?:{CURRENCY}\s?)?(?P<sign>[-+−])?(?:{CURRENCY}\s?)?(?P<amount>{amount})"
-        rf"\s?(?P<unit>%|{CURRENCY})?(?(debt)\))"
+        rf"(?(sign)|(?P<late_minus>-)?)\s?(?P<unit>%|{CURRENCY})?(?(debt)\))"
     )
 
 
@@ -34,14 +39,7 @@ def is_number(text: str) -> bool:
 
 def is_word(text: str) -> bool:
     """Whether the text is neither a number nor the lack of one."""
-    return text.lower() not in NO_NUMBER and not is_number(text)
-
-
-def share_a_unit(texts: Iterable[str]) -> bool:
-    """Whether each text is a number and then the same word, as in "3.5 kg"."""
-    parts = [re.fullmatch(r"(.*\d)\s*(\D+)", text) for text in texts]
-    units = {part[2] if part and is_number(part[1]) else None for part in parts}
-    return len(units) == 1 and None not in units
+    return not (is_number(text) or text.lower() in NO_NUMBER or DASH.fullmatch(text))
 
 
 def shown_decimal(texts: Iterable[str]) -> str | None:
@@ -65,12 +63,12 @@ def plain_numbers(texts: Sequence[str]) -> np.ndarray | None:
 
 
 def to_number(text: str, decimal: str) -> float:
-    """The text's value: NaN if it is missing, infinite if it is no usable number."""
+    """The text's value: NaN if it is missing, infinite if it is a dash or no usable number."""
     match = NUMBER[decimal].fullmatch(text)
     if not match:
         return math.nan if text.lower() in NO_NUMBER else math.inf
     value = float(re.sub(rf"[^\deE+\-{decimal}]", "", match["amount"]).replace(",", "."))
-    if match["debt"] or match["sign"] in ("-", "−"):
+    if match["debt"] or match["late_minus"] or match["sign"] in ("-", "−"):
         value = -value
     return value / 100 if match["unit"] == "%" else value
 
@@ -81,19 +79,28 @@ def to_text(value: object) -> str:
     return text.removesuffix(".0") if isinstance(value, float | np.floating) else text
 
 
+def trimmed(text: str) -> str:
+    """The text without outer blanks, and without the single quotes that Weka puts around it."""
+    text = text.strip()
+    while len(text) > 1 and text[0] == "'" == text[-1]:
+        text = text[1:-1].replace("\\'", "'").strip()
+    return text
+
+
 def word_key(text: str) -> str:
     """What the spellings of one word share, whatever their case and blanks; "" if missing."""
-    text = unicodedata.normalize("NFKC", " ".join(text.split()))
+    text = unicodedata.normalize("NFKC", " ".join(trimmed(text).split()))
+    text = text.removesuffix(" 00:00:00")  # One library's date is another's midnight.
     folded = text.casefold()
     if folded in MISSING:
         return ""
-    # In a short code the case is the meaning: the letters a and A, the genotypes Aa and AA.
+    # In a short code the case can be the meaning: the letters a and A, the genotypes Aa and AA.
     return folded if len(text) > 2 or folded == "no" else text
 
 
 def name_key(name: str) -> str:
     """What the spellings of one column name share: "Total charges" and "total_charges"."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", trimmed(name))).casefold()
 
 
 def find_name(name: str, names: Sequence[str]) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusvm.data.result import Data, DataError, Layout, Request
+from gpusvm.data.result import Data, DataError, Layout, OtherColumnsError, Request
 
 #: Twice the widest public LIBSVM set (kdd2012); one float64 a feature is already 800 MB.
 MAX_FEATURES = 100_000_000
@@ -30,8 +30,10 @@ def whole_if_possible(labels: np.ndarray) -> np.ndarray:
 def refuse_table_options(request: Request, *others: str | None) -> None:
     """Refuse options that a matrix could only ignore."""
     if request.like and request.like.kinds:
-        raise DataError("is a matrix, but the training data was a table; give a table like it")
-    for name in (*request.drop, *request.keep, *request.categorical, *others):
+        cause = "is a matrix, but the training data was a table; give a table like it"
+        raise OtherColumnsError(cause)
+    named = (*request.drop, *request.keep, *request.categorical, *request.numeric, *request.time)
+    for name in (*named, request.weight, *others):
         if name is not None:
             raise DataError(f"is a matrix, so it has no column {name!r}; names apply to tables")
 

@@ -1,8 +1,7 @@
 """NumPy's ``.npz``: arrays X and y, or a matrix saved by SciPy. Nothing is unpickled."""
 
 import zipfile
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
@@ -19,10 +18,10 @@ from gpusvm.data.result import Data, DataError, Request, quote
 SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "_is_array"}
 
 
-def read_npz(path: Path, request: Request) -> Data:
+def read_npz(file: IO[bytes], request: Request) -> Data:
     """Read an archive of one matrix and its labels."""
     refuse_table_options(request)
-    arrays = _load(path)
+    arrays = _load(file)
     name = _choose(arrays, "X", ndim=2)
     if name is None:
         raise DataError(f"holds no matrix among {quote(list(arrays))}; save one as X")
@@ -36,18 +35,20 @@ def read_npz(path: Path, request: Request) -> Data:
     name = request.target or _choose(arrays, "y", ndim=1)
     if name in arrays:
         labels = _labels(arrays[name], rows, request.regression, f"array {quote(name)}")
-        return matrix_data(features, labels, request, [f"target: array {quote(name)}"], 1)
+        notes = [] if request.like else [f"target: array {quote(name)}"]
+        return matrix_data(features, labels, request, notes, 1)
     if request.target or (request.labelled and not request.like):
         raise DataError(f"holds no labels; save them as {name or 'y'!r} beside the matrix")
     return matrix_data(features, None, request, [], 1)
 
 
-def _load(path: Path) -> dict[str, Any]:
+def _load(file: IO[bytes]) -> dict[str, Any]:
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays: dict[str, Any] = {name: np.asarray(archive[name]) for name in archive}
         if {"format", "shape", "data"} <= arrays.keys():
-            matrix = sparse.load_npz(path)
+            file.seek(0)
+            matrix = sparse.load_npz(file)
             if hasattr(matrix, "check_format"):
                 matrix.check_format(full_check=True)
             arrays = {name: arrays[name] for name in arrays.keys() - SPARSE_PARTS} | {"X": matrix}

@@ -1,14 +1,14 @@
 """Parquet, through pyarrow."""
 
 import re
-from pathlib import Path
+from typing import IO
 
-from gpusvm.data.columns import columns_of
+from gpusvm.data.frames import columns_of
 from gpusvm.data.result import Data, DataError, Request, quote
 from gpusvm.data.table import table_data
 
 
-def read_parquet(path: Path, request: Request) -> Data:
+def read_parquet(file: IO[bytes], request: Request) -> Data:
     """Read a table from a Parquet file."""
     try:
         import pyarrow as pa
@@ -16,8 +16,7 @@ def read_parquet(path: Path, request: Request) -> Data:
     except ImportError:
         raise DataError("reading Parquet needs pyarrow; install 'gpusvm[parquet]'") from None
     try:
-        with path.open("rb") as file:
-            table = parquet.ParquetFile(file).read()
+        table = parquet.ParquetFile(file).read()
         table.validate(full=True)  # or text that is not UTF-8 fails later, at its first use
         # Integers beside nulls stay integers: as floats, long identifiers would lose digits.
         frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)

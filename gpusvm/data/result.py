@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-Kind = Literal["number", "category", "ignore"]
+Kind = Literal["number", "category", "time", "ignore"]
+Dash = Literal["zero", "missing"]
 
 _brief = reprlib.Repr()
 _brief.maxstring, _brief.maxlist = 60, 12
@@ -34,6 +35,10 @@ class DataError(ValueError):
         self.cause, self.place = cause, place
 
 
+class OtherColumnsError(DataError):
+    """The data lacks columns that are asked for, or is not of the training data's kind."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a training file was read, so that later files are read the same way.
@@ -43,7 +48,8 @@ class Layout:
     Attributes
     ----------
     kinds : dict
-        A table's feature columns, each "number", "category" or "ignore". Empty for a matrix.
+        A table's feature columns, each "number", "category", "time" or "ignore". Empty for a
+        matrix.
     columns : list of str
         All of a table's columns in the file's order, which names those of a headerless file.
     target : str or None
@@ -56,6 +62,14 @@ class Layout:
         A matrix's width.
     first_index : {0, 1}
         The LIBSVM index of a matrix's first column.
+    separator : str or None
+        What separated a table's cells: "" unless it was text, and None if that is not known.
+    day_first : bool or None
+        Whether 01/02/2024 was the first of February, if the table showed it.
+    dash : {"zero", "missing"} or None
+        What a dash among numbers means. With None, one is refused.
+    units : dict
+        The unit or currency of each column whose numbers had one.
 
     Examples
     --------
@@ -70,6 +84,10 @@ class Layout:
     decimal: str | None = None
     n_features: int = 0
     first_index: int = 1
+    separator: str | None = None
+    day_first: bool | None = None
+    dash: Dash | None = "missing"
+    units: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +106,10 @@ class Data:
         What the user should know about the reading, one line each.
     kept : dict
         The original text of each column named in ``keep``.
+    weights : ndarray or None
+        The numbers of the column named in ``weight``.
+    label_gap : str or None
+        Where a label is missing, if that is why a file read ``like`` another has no `labels`.
 
     Examples
     --------
@@ -100,6 +122,8 @@ class Data:
     layout: Layout
     notes: tuple[str, ...] = ()
     kept: dict[str, list[str]] = field(default_factory=dict)
+    weights: np.ndarray | None = None
+    label_gap: str | None = None
 
     @property
     def is_table(self) -> bool:
@@ -120,3 +144,11 @@ class Request:
     header: bool | None = None
     decimal: str | None = None
     labelled: bool = True
+    numeric: Sequence[str] = ()
+    time: Sequence[str] = ()
+    weight: str | None = None
+    dash: Dash | None = None
+    day_first: bool | None = None
+    ignore_case: bool | None = None
+    totals: Literal["skip", "keep"] | None = None
+    sheet: str | None = None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from gpusvm.data import Layout
 from gpusvm.workflow.fitting import Grid
 from gpusvm.workflow.recipe import Recipe
 
@@ -23,11 +24,15 @@ _SECTIONS |= {"path": "data", "sample": "data"}
 
 @dataclass(frozen=True)
 class Experiment:
-    """A recipe for a data file or one of the `SAMPLES`, perhaps with a grid to search."""
+    """A recipe for a data file or one of the `SAMPLES`, perhaps with a grid to search.
+
+    `like` fixes how a table's columns are read.
+    """
 
     data: Path | str
     recipe: Recipe
     grid: Grid | None
+    like: Layout | None = None
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Any], folder: Path) -> Self:

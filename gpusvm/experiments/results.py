@@ -22,7 +22,8 @@ MANIFEST, MODEL, METRICS, PREDICTIONS = (
     "metrics.json",
     "predictions.csv",
 )
-MANIFEST_FORMAT = 1
+#: In format 1 a threshold was always a score, and fewer readings of a table were refused.
+MANIFEST_FORMAT = 2
 
 
 def run(
@@ -107,7 +108,7 @@ def record(
     data, recipe = experiment.data, experiment.recipe
     data = data if isinstance(data, Path) else _write_sample(data, folder)
     hashes = {role: digest(path) for role, path in (("data", data), ("test", recipe.test)) if path}
-    outcome = training.train(data, recipe, experiment.grid, tell, progress)
+    outcome = training.train(data, recipe, experiment.grid, tell, progress, experiment.like)
     write_model(outcome.saved, folder / MODEL)
     (folder / METRICS).write_text(to_json(outcome.report) + "\n")
     examples, predictions = outcome.trials.get("test") or outcome.trials["cross_validation"]

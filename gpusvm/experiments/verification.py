@@ -5,7 +5,7 @@ import json
 import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,15 @@ from gpusvm.experiments.results import (
     digest,
     record,
 )
+from gpusvm.model_files import read_model
+from gpusvm.workflow.drift import EVERY_COLUMN
 
 #: Two correct fits, say on two devices, give scores a few tol apart.
 TOLS_APART = 10
 #: These tell of the solver's path, and not of its answer.
 _INCIDENTAL = ("seconds", "notes", "device", "steps", "gap", "support_vectors", "candidates")
+#: The columns' readings are worded for people, and show in the features and the predictions.
+_IGNORED = (*_INCIDENTAL, "columns")
 
 
 @dataclass
@@ -83,13 +87,17 @@ def verify(folder: str | Path, progress: bool = False) -> Verdict:
         or digest(folder / name) != before["results_sha256"].get(name)
     ]
     verdict.differences += [f"{name} was changed or removed after the run" for name in altered]
+    if before["format"] == 1:
+        experiment = _as_in_format_1(experiment, None if MODEL in altered else folder / MODEL)
     with tempfile.TemporaryDirectory() as scratch:
         outcome, now = record(experiment, Path(scratch), lambda note: None, progress)
         tolerance = TOLS_APART * outcome.saved.svm.tol
         verdict.differences += _changes("SHA-256", before["data_sha256"], now["data_sha256"], 0)
         if METRICS not in altered:
             old, new = (json.loads(Path(at, METRICS).read_bytes()) for at in (folder, scratch))
-            verdict.differences += _changes("metrics", old, new, tolerance, _INCIDENTAL)
+            verdict.differences += _changes(
+                "metrics", old, _as_far_as(old, new), tolerance, _IGNORED
+            )
         if PREDICTIONS not in altered:
             old, new = (_columns(Path(at, PREDICTIONS)) for at in (folder, scratch))
             regression = experiment.recipe.task == "regression"
@@ -114,10 +122,36 @@ def _read_manifest(folder: Path) -> tuple[dict[str, Any], Experiment]:
         fields = {x: dict(manifest[x]) for x in ("data_sha256", "results_sha256", "versions")}
         # Verifying a folder must not reach a cluster or write a checkpoint on its say-so.
         settings = {**manifest["settings"], "resources": {}}
-        return fields | {"device": manifest["device"]}, Experiment.from_tables(settings, folder)
+        fields |= {name: manifest[name] for name in ("device", "format")}
+        return fields, Experiment.from_tables(settings, folder)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} cannot be used: {cause}") from None
+
+
+def _as_in_format_1(experiment: Experiment, model: Path | None) -> Experiment:
+    """The experiment with the settings that repeat a run of that format, as its model shows it."""
+    layout = read_model(model).layout if model else None
+    like = layout if layout and layout.kinds else None
+    recipe = replace(
+        experiment.recipe,
+        threshold_on="score",
+        dash="missing",
+        totals="keep",
+        allow=[EVERY_COLUMN],
+        decimal=experiment.recipe.decimal or (like and not like.decimal and ".") or None,
+    )
+    return replace(experiment, recipe=recipe, like=like)
+
+
+def _as_far_as(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The new report without the entries of its sections that the old one's version lacked."""
+    return {
+        name: {key: section[key] for key in section if key in old[name]}
+        if isinstance(section, dict) and isinstance(old.get(name), dict)
+        else section
+        for name, section in new.items()
+    }
 
 
 def _changes(

@@ -19,10 +19,10 @@ UNSET = "–"
 
 
 def heat_map(search: Any, ax: Any = None, *, scoring: str | None = None) -> Any:
-    """Draw the mean test score for each C and γ, with a frame around the chosen candidate.
+    """Draw the cross-validated score for each C and γ, with a frame around the chosen candidate.
 
     If one of the two was not varied, another parameter takes its place. A cell has the best score
-    over any further parameters, and is blank if it was not tried.
+    over any further parameters, and is blank, as the title says, if it was not tried or failed.
 
     Parameters
     ----------
@@ -62,13 +62,17 @@ def heat_map(search: Any, ax: Any = None, *, scoring: str | None = None) -> Any:
     image = ax.imshow(table, cmap="viridis", vmin=lowest, origin="lower", aspect="auto")
     bar = ax.figure.colorbar(image, ax=ax, extend="min" if scores.min() < lowest else "neither")
     name = search.scoring if isinstance(search.scoring, str) else metric
-    bar.set_label(f"mean test {name}", **PLAIN)
+    bar.set_label(f"cross-validated {name}", **PLAIN)
     ax.set_xticks(range(len(column_values)), column_values, rotation=45, ha="right", **PLAIN)
     ax.set_yticks(range(len(row_values)), row_values, **PLAIN)
     ax.set_xlabel(_symbol(across, varied), **PLAIN)
     ax.set_ylabel(_symbol(down, varied), **PLAIN)
-    if others := [_symbol(name, varied) for name in varied if name not in (down, across)]:
-        ax.set_title(f"best over {', '.join(others)}", fontsize="medium", **PLAIN)
+    others = [_symbol(name, varied) for name in varied if name not in (down, across)]
+    remarks = [f"best over {', '.join(others)}"] if others else []
+    tried = len(set(zip(rows, columns, strict=True)))
+    causes = ["not tried"] * (tried < table.size) + ["failed"] * (scores.size < tried)
+    remarks += [f"blank cells: {' or '.join(causes)}"] if causes else []
+    ax.set_title("; ".join(remarks), fontsize="medium", **PLAIN)
     if max(table.shape) <= MOST_WRITTEN:
         for row, column in sorted(set(zip(rows, columns, strict=True))):
             score = table[row, column]

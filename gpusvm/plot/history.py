@@ -17,7 +17,8 @@ LOWEST_SHOWN = 0.1
 def convergence(model: Any, ax: Any = None) -> Any:
     """Draw the gap before each round against the pair steps so far, for each decision function.
 
-    The gap may rise where shrunk rows come back. A small problem has only a round or two.
+    The gap may rise where shrunk rows come back. Each dot is a measurement, and a fit
+    that has only its first and last is drawn without a line.
 
     Parameters
     ----------
@@ -46,21 +47,27 @@ def convergence(model: Any, ax: Any = None) -> Any:
     tolerance = ax.axhline(svm.tol, color="black", linestyle="--", linewidth=0.8)
     ax.set(xlabel="pair steps", ylabel="gap", yscale="log")
     if len(histories) > MOST_NAMED:
+        longest = max(histories, key=len)
         steps, gaps = (  # NaN lifts the pen between two pairs.
             np.concatenate([np.append(history[field], np.nan) for history in histories])
             for field in ("steps", "gap")
         )
-        bundle = ax.plot(steps, gaps, linewidth=0.6, alpha=0.6)[0]
+        bundle = ax.plot(steps, gaps, linewidth=0.6, alpha=0.6, markersize=2, **_style(longest))[0]
         entries = [(bundle, f"{len(histories):,} pairs of classes")]
     else:
         entries = [
-            (ax.plot(history["steps"], history["gap"], marker=".")[0], name)
+            (ax.plot(history["steps"], history["gap"], **_style(history))[0], name)
             for history, name in zip(histories, _names(svm), strict=True)
             if history.size
         ]
     ax.set_ylim(bottom=LOWEST_SHOWN * svm.tol)
     legend(ax, [*entries, (tolerance, f"tol = {svm.tol:g}")])
     return ax
+
+
+def _style(history: np.ndarray) -> dict[str, str]:
+    """A line between only two measurements would show a steady fall that nobody saw."""
+    return {"marker": ".", "linestyle": "-" if history.size > 2 else "none"}
 
 
 def _names(svm: Any) -> list[str]:

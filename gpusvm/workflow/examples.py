@@ -33,42 +33,34 @@ class Examples:
 def read(path: Path, reading: Reading, **options: Any) -> Data:
     """`read_data`, with the user's settings."""
     given = {field.name: getattr(reading, field.name) for field in dataclasses.fields(Reading)}
+    del given["allow"]  # It applies once the rows are compared with the model's.
+    given["numeric"] = reading.numeric or ()
     return read_data(path, **given | options)
 
 
-def read_training(path: Path, recipe: Recipe) -> tuple[Examples, Layout, list[str]]:
+def read_training(
+    path: Path, recipe: Recipe, like: Layout | None = None
+) -> tuple[Examples, Layout, list[str]]:
     """The training file's rows, its layout, and notes on reading it."""
-    special = list(dict.fromkeys(name for name in (recipe.weight, recipe.group) if name))
+    grouping = [recipe.group] if recipe.group else []
     data = read(
         path,
         recipe,
-        drop=[*(recipe.drop or ()), *special],
-        keep=special,
+        drop=[*(recipe.drop or ()), *grouping],
+        keep=grouping,
         categorical=recipe.categorical or (),
+        time=recipe.time or (),
+        weight=recipe.weight,
+        ignore_case=recipe.ignore_case,
         regression=recipe.task == "regression",
         labelled=recipe.task != "novelty",
+        like=like,
     )
-    examples, kept = Examples.of(data), dict(zip(special, data.kept.values(), strict=True))
-    if recipe.weight:
-        weights = _weights(kept[recipe.weight], recipe.weight, data.layout, path)
-        examples = dataclasses.replace(examples, weights=weights)
-    if recipe.group:
-        groups = np.unique([text.strip() for text in kept[recipe.group]], return_inverse=True)[1]
+    examples = dataclasses.replace(Examples.of(data), weights=data.weights)
+    for texts in data.kept.values():
+        groups = np.unique([text.strip() for text in texts], return_inverse=True)[1]
         examples = dataclasses.replace(examples, groups=groups)
     return examples, data.layout, list(data.notes)
-
-
-def _weights(texts: list[str], name: str, layout: Layout, path: Path) -> np.ndarray:
-    import pandas as pd
-
-    from gpusvm.data.columns import columns_of
-
-    column = columns_of(pd.DataFrame({name: texts}), lambda row: f"{path}, row {row + 1}")
-    (weights,) = column.values()
-    numbers = weights.numbers(layout.decimal)
-    if not (numbers >= 0).all():
-        raise weights.error("the weight {} is not a number of 0 or more", ~(numbers >= 0))
-    return numbers
 
 
 def gram_columns(features: Any, layout: Layout, training: bool) -> np.ndarray:

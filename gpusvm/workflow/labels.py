@@ -8,9 +8,12 @@ import numpy as np
 from gpusvm.data import cells
 from gpusvm.data.result import quote
 
+#: Up to this many whole numbers are usual as classes: grades, digits, ratings.
+FEW_CLASSES = 20
+
 
 def _key(label: Any) -> float | str:
-    text = cells.to_text(label).strip()
+    text = cells.trimmed(cells.to_text(label))
     return float(text) if cells.plain_numbers([text or "?"]) is not None else cells.word_key(text)
 
 
@@ -40,3 +43,20 @@ def choose_positive(text: str | None, classes: np.ndarray | None, default: Any =
     if text is not None:
         return find_class(text, classes, "the positive class")
     return classes.tolist()[1] if default is None else default
+
+
+def check_not_amounts(labels: np.ndarray, target: str | None, notes: list[str]) -> None:
+    """Refuse whole numbers that are spread like prices, and note those that may be measurements."""
+    if labels.dtype.kind not in "iu":
+        return
+    classes, counts = np.unique(labels, return_counts=True)
+    many, rare = len(classes) > FEW_CLASSES, np.mean(counts <= 2)
+    has_gaps = int(classes[-1]) - int(classes[0]) >= 1.5 * len(classes)
+    found = (
+        f"the target{f' {quote(target)}' if target else ''} has {len(classes):,} distinct numbers "
+        f"from {classes[0]:,} to {classes[-1]:,} in {len(labels):,} rows"
+    )
+    if (many and has_gaps and rare > 0.25) or len(classes) > max(len(labels) / 2, FEW_CLASSES / 2):
+        raise ValueError(f"{found}; give -s 3 for a regression, or -s 0 if they are classes")
+    if many and (has_gaps or rare):
+        notes.append(f"{found}; they are taken as classes, and -s 3 would fit a regression")

@@ -10,10 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.data import Data, DataError, Layout
+from gpusvm.data.files import is_plain_list
+from gpusvm.data.result import OtherColumnsError
 from gpusvm.model_files import Saved
 from gpusvm.model_files.svms import widened
 from gpusvm.workflow.examples import gram_columns, read
 from gpusvm.workflow.recipe import Reading, task_of
+from gpusvm.workflow.thresholds import probabilities_of
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,19 @@ def from_scores(saved: Saved, scores: np.ndarray) -> Predictions:
         return Predictions(task, classes[winners], classes, scores=scores)
     positive = classes.tolist()[1] if saved.positive is None else saved.positive
     second, threshold = scores >= 0, getattr(saved.model, "threshold", "auto")
-    if threshold != "auto":
+    if threshold != "auto" and saved.model.response_method == "predict_proba":
+        first = saved.model.pos_label == classes[0]
+        chances = probabilities_of(saved.svm, -scores if first else scores, classes[int(not first)])
+        second = (chances >= threshold) != first
+    elif threshold != "auto":
         second = -scores < threshold if saved.model.pos_label == classes[0] else scores >= threshold
     towards = 1 if positive == classes[1] else -1
     return Predictions(task, classes[second.astype(int)], classes, positive, towards * scores)
 
 
-def read_like(path: Path, saved: Saved, reading: Reading, keep: Sequence[str] = ()) -> Data:
+def read_like(
+    path: Path, saved: Saved, reading: Reading, keep: Sequence[str] = (), labelled: bool = True
+) -> Data:
     """Read a file as the model's training file was read."""
     regression = task_of(type(saved.svm).__name__) == "regression"
     if saved.svm.kernel == "precomputed":
@@ -58,7 +67,19 @@ def read_like(path: Path, saved: Saved, reading: Reading, keep: Sequence[str] = 
         data = read(path, reading, like=like, keep=keep, regression=regression)
         return replace(data, features=gram_columns(data.features, like, training=False))
     like = saved.layout or _implied_layout(saved)
-    return read(path, reading, like=like, keep=keep, regression=regression)
+    return read(path, reading, like=like, keep=keep, regression=regression, labelled=labelled)
+
+
+def may_hold_features(path: Path, saved: Saved) -> bool:
+    """Whether a file has the model's feature columns, or is too odd for us to tell."""
+    try:
+        one_column = saved.layout is not None and len(saved.layout.kinds) == 1
+        if not path.stat().st_size or (is_plain_list(path) and not one_column):
+            return False
+        read_like(path, saved, Reading(totals="keep"), labelled=False)
+    except DataError as error:
+        return not isinstance(error, OtherColumnsError)
+    return True
 
 
 def _implied_layout(saved: Saved) -> Layout:
@@ -66,7 +87,13 @@ def _implied_layout(saved: Saved) -> Layout:
     first, classes = saved.steps[0], getattr(saved.svm, "classes_", np.empty(0)).tolist()
     names = getattr(first, "feature_names_in_", ())
     if kinds := getattr(first, "kinds_", None) or dict.fromkeys(names, "number"):
-        return Layout(kinds, classes=[label for label in classes if isinstance(label, str)])
+        words = [label for label in classes if isinstance(label, str)]
+        return Layout(
+            kinds,
+            classes=words,
+            dash=getattr(first, "dash", None),
+            units=getattr(first, "units_", {}),
+        )
     return Layout(n_features=first.n_features_in_)
 
 
@@ -105,12 +132,6 @@ def _conform(saved: Saved, features: Any) -> tuple[Saved, Any]:
     if sparse.issparse(features) and not steps[0].__sklearn_tags__().input_tags.sparse:
         features = features.toarray()
     return saved, features
-
-
-def unseen_categories(saved: Saved, features: Any) -> dict[str, dict[str, int]]:
-    """For each column, the rows of each category that training lacked."""
-    first = saved.steps[0]
-    return first.count_unseen(features) if hasattr(first, "count_unseen") else {}
 
 
 def likeliest(predictions: Predictions) -> Predictions:

@@ -31,7 +31,21 @@ class Reading:
     target: str | None = _setting("data", "The label column. In training, by default the last.")
     header: bool | None = _setting("data", "Whether the first row holds names, if that is unclear.")
     decimal: Literal[".", ","] | None = _setting("data", "The decimal mark, if that is unclear.")
+    dash: Literal["zero", "missing"] | None = _setting("data", "What - among numbers means.")
+    day_first: bool | None = _setting(
+        "data", "Whether 01/02/2024 is in February, if that is unclear."
+    )
+    numeric: list[str] | None = _setting(
+        "data", "A column to read as numbers, whose other cells are missing. May be repeated."
+    )
+    totals: Literal["skip", "keep"] | None = _setting(
+        "data", "What to do with a row that holds the others' sums or means."
+    )
+    sheet: str | None = _setting("data", "The sheet of a workbook that has several.")
     encoding: str = _setting("data", "The encoding of a text file.", "utf-8-sig")
+    allow: list[str] | None = _setting(
+        "data", "A column that may be wholly unlike training's, or '*' for all. May be repeated."
+    )
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,8 @@ class Recipe(Reading):
 
     drop: list[str] | None = _setting("data", "A column to leave out. May be repeated.")
     categorical: list[str] | None = _setting("data", "A column of numbers to read as categories.")
+    time: list[str] | None = _setting("data", "A column of dates to read as time.")
+    ignore_case: bool | None = _setting("data", "Whether codes such as ca and CA are the same.")
     weight: str | None = _setting("data", "The column that holds each row's weight.")
     group: str | None = _setting("data", "A column whose equal rows no fold or holdout separates.")
 
@@ -50,7 +66,9 @@ class Recipe(Reading):
         "preprocessing", "Standardise a regression's target. By default, in tables only."
     )
 
-    type: str = _setting("model", "0 svc, 1 nu-svc, 2 one-class, 3 svr or 4 nu-svr.", "svc", "-s")
+    type: str | None = _setting(
+        "model", "0 svc (default), 1 nu-svc, 2 one-class, 3 svr or 4 nu-svr.", short="-s"
+    )
     kernel: str | None = _setting(
         "model",
         "0 linear, 1 poly, 2 rbf (default), 3 sigmoid, 4 precomputed, laplacian, "
@@ -96,8 +114,11 @@ class Recipe(Reading):
     positive: str | None = _setting("evaluation", "The class of interest. By default the second.")
     threshold: str | None = _setting(
         "evaluation",
-        "Predict the positive class from this score on: a number, or the one that is best out of "
+        "Predict the positive class from this value on: a number, or the one that is best out of "
         "fold for f1, accuracy, balanced_accuracy or matthews_corrcoef. auto follows --scoring.",
+    )
+    threshold_on: Literal["probability", "score"] | None = _setting(
+        "evaluation", "What the threshold is. By default a probability, if the model gives them."
     )
 
     jobs: int | None = _setting("resources", "Worker processes for folds and searches.")
@@ -108,9 +129,10 @@ class Recipe(Reading):
     def estimator(self) -> str:
         """The name of the estimator's class."""
         names = TYPES | {str(number): name for number, name in enumerate(TYPES.values())}
-        if self.type.lower() not in names:
+        name = "svc" if self.type is None else self.type.lower()
+        if name not in names:
             raise ValueError(f"the type is {self.type!r}; use 0 to 4, or one of {', '.join(TYPES)}")
-        return names[self.type.lower()]
+        return names[name]
 
     @property
     def task(self) -> Literal["classification", "regression", "novelty"]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusvm.data.cells import to_text
 from gpusvm.model_files import Saved
 from gpusvm.workflow.recipe import Recipe
 
@@ -14,12 +15,16 @@ def scoring(recipe: Recipe) -> str:
     return recipe.scoring or ("r2" if recipe.task == "regression" else "accuracy")
 
 
-def of_data(saved: Saved, rows: int) -> dict[str, Any]:
-    first = saved.steps[0]
+def of_data(saved: Saved, rows: int, labels: np.ndarray | None) -> dict[str, Any]:
+    first, classes = saved.steps[0], {}
+    if labels is not None and hasattr(saved.svm, "classes_"):
+        names, counts = np.unique(labels, return_counts=True)
+        classes = dict(zip(map(to_text, names.tolist()), counts.tolist(), strict=True))
     return {
         "rows": rows,
         "features": saved.svm.n_features_in_,
         "target": saved.layout and saved.layout.target,
+        "classes": classes,
         "columns": first.describe() if hasattr(first, "describe") else {},
     }
 

@@ -1,9 +1,15 @@
-"""Choosing the score from which the positive class is predicted."""
+"""Choosing the score or probability from which the positive class is predicted."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
+
+from gpusvm.model_files import Saved
+from gpusvm.model_files.models import with_threshold
 
 Counts = np.ndarray
 
@@ -46,3 +52,38 @@ def best_threshold(scores: np.ndarray, is_positive: np.ndarray, goal: str) -> fl
     quality = GOALS[goal](fn[-1] - fn, tn[-1] - tn, fn, tn)
     best = cuts[quality == quality.max()]
     return float(best[np.abs(best).argmin()])
+
+
+def probabilities_of(svm: Any, scores: np.ndarray, positive: Any) -> np.ndarray:
+    """The positive class's probability where the scores towards it are these."""
+    return expit(_side(svm, positive) * svm.probB_[0] - svm.probA_[0] * scores)
+
+
+def score_of(svm: Any, probability: float, positive: Any) -> float:
+    """The inverse of `probabilities_of`."""
+    if not svm.probA_[0] < 0:
+        raise ValueError("the probability does not rise with the score; use --threshold-on score")
+    return float((_side(svm, positive) * svm.probB_[0] - logit(probability)) / svm.probA_[0])
+
+
+def _side(svm: Any, positive: Any) -> int:
+    return 1 if positive == svm.classes_[1] else -1
+
+
+def cut(saved: Saved, threshold: float, on: str) -> Saved:
+    """The model that predicts its positive class from this "score" or "probability" on."""
+    method = "predict_proba" if on == "probability" else "decision_function"
+    model = with_threshold(
+        saved.model, threshold=threshold, pos_label=saved.positive, response_method=method
+    )
+    return replace(saved, model=model)
+
+
+def on_scores(saved: Saved) -> Saved:
+    """The model with the score that equals its threshold on probabilities, if it has one."""
+    model = saved.model
+    if getattr(model, "response_method", "") != "predict_proba" or model.threshold == "auto":
+        return saved
+    positive = saved.svm.classes_.tolist()[1] if model.pos_label is None else model.pos_label
+    inner = replace(saved, model=model.estimator_, positive=positive)
+    return cut(inner, score_of(saved.svm, model.threshold, positive), "score")

@@ -11,20 +11,12 @@ import numpy as np
 from gpusvm.data import Layout
 from gpusvm.estimators import checks
 from gpusvm.model_files import Saved
-from gpusvm.model_files.models import with_threshold
-from gpusvm.workflow import fitting, metrics, pipeline, summary
+from gpusvm.workflow import drift, fitting, metrics, pipeline, summary, thresholds
 from gpusvm.workflow.examples import Examples, gram_columns, hold_out, read_training
 from gpusvm.workflow.fitting import Grid
-from gpusvm.workflow.labels import choose_positive
-from gpusvm.workflow.predictions import (
-    Predictions,
-    from_scores,
-    predict,
-    read_like,
-    unseen_categories,
-)
+from gpusvm.workflow.labels import check_not_amounts, choose_positive
+from gpusvm.workflow.predictions import Predictions, from_scores, predict, read_like
 from gpusvm.workflow.recipe import Recipe
-from gpusvm.workflow.thresholds import best_threshold, parse_threshold
 
 
 class Trial(NamedTuple):
@@ -50,14 +42,20 @@ def train(
     grid: Grid | None = None,
     tell: Callable[[str], None] = lambda note: None,
     progress: bool = False,
+    like: Layout | None = None,
 ) -> Outcome:
-    """Carry out a recipe on a data file. Notes are passed to `tell` before the fit starts."""
+    """Carry out a recipe on a data file. Notes are passed to `tell` before the fit starts.
+
+    With `like`, a table's columns are read as in an earlier run, whatever their cells suggest.
+    """
     notes: list[str] = []
     _check(recipe, grid)
     svm = pipeline.make_svm(recipe, notes)
-    examples, layout, reading_notes = read_training(path, recipe)
+    examples, layout, reading_notes = read_training(path, recipe, like)
     scaled = recipe.scale or svm.kernel == "precomputed"
     notes[:0] = [note for note in reading_notes if not (scaled and "scaling may help" in note)]
+    if recipe.type is None and examples.labels is not None:
+        check_not_amounts(examples.labels, layout.target, notes)
     examples, test = _split(examples, layout, recipe, svm, notes)
     classes = None
     if recipe.task == "classification":
@@ -65,9 +63,10 @@ def train(
         if recipe.class_weight:
             svm.class_weight = pipeline.class_weights(recipe.class_weight, classes)
     positive = choose_positive(recipe.positive, classes)
-    threshold = recipe.threshold and parse_threshold(recipe.threshold, recipe.scoring)
-    if recipe.threshold and positive is None:
-        raise ValueError("a threshold needs two classes; leave it out")
+    threshold, threshold_on = _read_threshold(recipe, svm, positive)
+    if test is not None and recipe.test:
+        drift.check_labels(test.labels, classes, recipe.test)
+    differences = {} if test is None else _compare(examples, test, layout, recipe)
     assembly = pipeline.assemble(svm, recipe, examples.features, layout, notes)
     for note in notes:
         tell(note)
@@ -80,7 +79,7 @@ def train(
     else:
         saved = Saved(fitting.fit(assembly, examples, recipe, progress), layout, positive)
     report: dict[str, Any] = {
-        "data": summary.of_data(saved, len(examples.numbers)),
+        "data": summary.of_data(saved, len(examples.numbers), examples.labels),
         "model": summary.of_svm(saved),
         "seconds": time.perf_counter() - began,
         "notes": notes,
@@ -88,7 +87,7 @@ def train(
     if search is not None:
         report["search"] = summary.of_search(search, assembly.prefix, recipe)
     if threshold is not None:
-        saved, report["threshold"] = _cut(saved, threshold, scores, examples)
+        saved, report["threshold"] = _cut(saved, threshold, threshold_on, scores, examples)
 
     outcome = Outcome(saved, report, search)
     if scores is not None:
@@ -98,7 +97,7 @@ def train(
     for name, (rows, predictions) in outcome.trials.items():
         report[name] = metrics.measure(predictions, rows.labels)
     if test is not None:
-        report["test"]["unseen_categories"] = unseen_categories(saved, test.features)
+        report["test"] |= differences
     return outcome
 
 
@@ -135,22 +134,58 @@ def _split(
     data = read_like(recipe.test, Saved(svm, layout), replace(recipe, target=None))
     notes += [f"{recipe.test.name}: {note}" for note in data.notes]
     if data.labels is None and recipe.task != "novelty":
+        if data.label_gap:
+            raise ValueError(f"{recipe.test}, {data.label_gap}; fill it in or remove the row")
         raise ValueError(f"{recipe.test} lacks labels to test against; use predict for such a file")
     return examples, Examples.of(data)
 
 
+def _compare(examples: Examples, test: Examples, layout: Layout, recipe: Recipe) -> dict[str, Any]:
+    """How the test rows differ from the training rows, found before a long fit."""
+    encoder = None
+    if layout.kinds:
+        from gpusvm.data import TableEncoder
+
+        encoder = TableEncoder(layout.kinds).fit(examples.features)
+    allowed = recipe.allow or () if recipe.test else [drift.EVERY_COLUMN]
+    return drift.compare_columns(encoder, test.features, allowed, recipe.test)
+
+
+def _read_threshold(recipe: Recipe, svm: Any, positive: Any) -> tuple[float | str | None, str]:
+    """The threshold or its goal, and whether it is a "probability" or a "score"."""
+    if recipe.threshold is None:
+        return None, "score"
+    threshold = thresholds.parse_threshold(recipe.threshold, recipe.scoring)
+    if positive is None:
+        raise ValueError("a threshold needs two classes; leave it out")
+    has_probabilities = hasattr(svm, "predict_proba")
+    on = recipe.threshold_on or ("probability" if has_probabilities else "score")
+    if on == "probability" and not has_probabilities:
+        raise ValueError("a threshold on the probability needs --probability")
+    if on == "probability" and isinstance(threshold, float) and not 0 < threshold < 1:
+        raise ValueError(
+            f"the threshold is {threshold:g}, and with probabilities it is one; "
+            "give a number between 0 and 1, or --threshold-on score"
+        )
+    return threshold, on
+
+
 def _cut(
-    saved: Saved, threshold: float | str, scores: Any, examples: Examples
+    saved: Saved, threshold: float | str, on: str, scores: Any, examples: Examples
 ) -> tuple[Saved, dict[str, Any]]:
     """The model with a threshold, which a goal chooses from the out-of-fold scores."""
-    goal = None
+    goal, positive = None, saved.positive
     if isinstance(threshold, str):
         goal, towards_positive = threshold, np.asarray(from_scores(saved, scores).scores)
-        threshold = best_threshold(towards_positive, examples.labels == saved.positive, goal)
-    model = with_threshold(
-        saved.model,
-        threshold=threshold,
-        pos_label=saved.positive,
-        response_method="decision_function",
-    )
-    return replace(saved, model=model), {"value": threshold, "goal": goal}
+        threshold = thresholds.best_threshold(towards_positive, examples.labels == positive, goal)
+        if on == "probability":
+            chances = thresholds.probabilities_of(
+                saved.svm, np.append(towards_positive, threshold), positive
+            )
+            # Where probabilities are flat, or round to 0 or 1, none makes the same cut.
+            if np.array_equal(chances[:-1] >= chances[-1], towards_positive >= threshold):
+                threshold = float(chances[-1])
+            else:
+                on = "score"
+    report = {"value": threshold, "on": on, "positive": positive, "goal": goal}
+    return thresholds.cut(saved, threshold, on), report

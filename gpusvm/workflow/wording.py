@@ -35,6 +35,10 @@ def training_lines(report: Mapping[str, Any]) -> Iterator[str]:
     width = max((len(printable(name)) for name in data["columns"]), default=0)
     for name, reading in data["columns"].items():
         yield f"  {printable(name):{width}}  {reading}"
+    if classes := data["classes"]:
+        sizes = [f"{quote(name)} ({count:,})" for name, count in classes.items()]
+        more = f" and {len(sizes) - MOST_SHOWN_CLASSES:,} more" * (len(sizes) > MOST_SHOWN_CLASSES)
+        yield f"Classes: {', '.join(sizes[:MOST_SHOWN_CLASSES])}{more}"
     search = report.get("search")
     if search and len(search["candidates"]) > 1:
         best = _settings(search["best_parameters"])
@@ -51,7 +55,8 @@ def training_lines(report: Mapping[str, Any]) -> Iterator[str]:
     )
     if threshold := report.get("threshold"):
         origin = f", the best out of fold for {threshold['goal']}" if threshold["goal"] else ""
-        yield f"Threshold: {threshold['value']:.4g}{origin}"
+        cut = f"a {threshold['on']} of {threshold['value']:.4g}"
+        yield f"Threshold: {quote(threshold['positive'])} from {cut} on{origin}"
     if search:
         yield f"Cross-validation in {search['folds']} folds:"
         yield f"  mean {search['scoring']} {search['best_score']:.4f}" + (
@@ -84,10 +89,19 @@ def measure_lines(measures: Mapping[str, Any]) -> Iterator[str]:
         yield f"  {', '.join(shown)} ({whose})"
         if len(measures["classes"]) <= MOST_SHOWN_CLASSES:
             yield from _confusion_lines(measures["classes"], measures["confusion"])
+    yield from drift_lines(measures)
+
+
+def drift_lines(measures: Mapping[str, Any]) -> Iterator[str]:
+    """The part of that report on how the rows differ from training's."""
     if labels := measures.get("unseen_labels"):
         yield f"  labels that training never saw, counted as wrong: {_counts(labels)}"
     for column, words in measures.get("unseen_categories", {}).items():
         yield f"  categories of {quote(column)} that training never saw: {_counts(words)}"
+    for column, rows in measures.get("empty_cells", {}).items():
+        yield f"  empty cells of {quote(column)}, filled in as in training: {_rows(rows)}"
+    for column, rows in measures.get("far_values", {}).items():
+        yield f"  values of {quote(column)} far outside training's range: {_rows(rows)}"
 
 
 def _four(value: float | None) -> str:
@@ -95,8 +109,11 @@ def _four(value: float | None) -> str:
 
 
 def _counts(counts: Mapping[str, int]) -> str:
-    rows = sum(counts.values())
-    return f"{quote(list(counts))} in {rows:,} row{'s' * (rows > 1)}"
+    return f"{quote(list(counts))} in {_rows(sum(counts.values()))}"
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count > 1)}"
 
 
 def _confusion_lines(classes: list[Any], confusion: list[list[int]]) -> Iterator[str]:

@@ -11,6 +11,8 @@ from sklearn.pipeline import make_pipeline
 
 from gpusvm import SVC, TableEncoder, load
 from gpusvm.kernels import RBF, Linear, Polynomial
+from gpusvm.model_files import read_model
+from gpusvm.workflow.predictions import from_scores
 
 pytestmark = pytest.mark.usefixtures("customers")
 
@@ -66,10 +68,40 @@ def test_cross_validation_with_a_class_of_one_row(common, gpusvm):
     assert (found["correct"], found["rows"]) == (30, 31)
 
 
-def test_measurements_with_a_unit_are_not_taken_for_categories(gpusvm, customers):
-    customers.assign(months=customers.months.astype(str) + " mo").to_csv("units.csv", index=False)
-    assert "line 2, column 'months'" in gpusvm("train units.csv", status=1).err
-    gpusvm("train units.csv --categorical months")
+def test_classes_are_shown(gpusvm, customers):
+    leavers = (customers.status == "churn").sum()
+    assert (
+        f"Classes: 'churn' ({leavers}), 'stay' ({300 - leavers})" in gpusvm("train churn.csv").out
+    )
+
+
+def test_prices_are_not_taken_for_classes(gpusvm, customers):
+    assert "-s 3 for a regression" in gpusvm("train churn.csv --target bill", status=1).err
+    assert "-s 3 would fit a regression" in gpusvm("train churn.csv --target months").err
+    customers[:40].to_csv("few.csv", index=False)
+    assert len(gpusvm("train few.csv --target bill -s 0 --json").json["data"]["classes"]) == 40
+
+
+@pytest.mark.parametrize("positive", ["churn", "stay"])
+@pytest.mark.parametrize("flags", ["-b 1", "--loss logistic"])
+def test_with_probabilities_the_threshold_is_one(flags, positive, gpusvm, customers):
+    command = f"train churn.csv model {flags} --positive {positive} --threshold"
+    assert f"'{positive}' from a probability of 0.3 on" in gpusvm(f"{command} 0.3").out
+    gpusvm("predict churn.csv model out.csv")
+    out = pd.read_csv("out.csv")
+    assert ((out.prediction == positive) == (out[f"probability_{positive}"] >= 0.3)).all()
+    saved = read_model("model")
+    scores = saved.model.decision_function(customers)
+    assert from_scores(saved, scores).values.tolist() == out.prediction.tolist()
+    assert "between 0 and 1" in gpusvm(f"{command} -0.5", status=1).err
+    assert "from a score of -0.5 on" in gpusvm(f"{command} -0.5 --threshold-on score").out
+
+
+@pytest.mark.parametrize("positive", ["1", "-1"])
+def test_a_threshold_on_probabilities_is_exported(positive, gpusvm):
+    gpusvm(f"train numbers.svm model -b 1 --positive {positive} --threshold 0.3")
+    Path("theirs").write_text(gpusvm("export model -").out)
+    assert gpusvm("predict numbers.svm theirs").out == gpusvm("predict numbers.svm model").out
 
 
 def test_churn_from_end_to_end(gpusvm, customers):
@@ -88,7 +120,7 @@ def test_churn_from_end_to_end(gpusvm, customers):
     gpusvm("predict churn.csv model out.csv --keep id")
     out = pd.read_csv("out.csv")
     assert list(out) == ["id", "prediction", "score_churn", "probability_churn", "probability_stay"]
-    assert ((out.prediction == "churn") == (out.score_churn >= threshold["value"])).all()
+    assert ((out.prediction == "churn") == (out.probability_churn >= threshold["value"])).all()
     assert ((out.prediction == "churn") != (out.score_churn >= 0)).any()
     assert out.score_churn.corr(out.probability_churn) > 0.9
     assert out.prediction.tolist() == load("model").predict(customers).tolist()

@@ -1,3 +1,4 @@
+import datetime
 import json
 
 import numpy as np
@@ -72,3 +73,37 @@ def test_kinds_override_the_cells():
     assert encoder.get_feature_names_out().tolist() == ["zip=10", "zip=20"]
     with pytest.raises(ValueError, match="the kind of 'x'"):
         TableEncoder({"x": "text"}).fit(frame)
+
+
+@pytest.mark.parametrize(("library", "make"), [("polars", "DataFrame"), ("pyarrow", "table")])
+def test_dates_and_long_integers_beside_a_null(library, make):
+    days = [datetime.date(2024, 1, 1), None, datetime.date(2024, 1, 5)]
+    frame = getattr(pytest.importorskip(library), make)({"n": [2**60, None, 2**60 + 1], "on": days})
+    encoder = TableEncoder({"n": "category", "on": "time"}).fit(frame)
+    assert encoder.get_feature_names_out().tolist() == ["n=", f"n={2**60}", f"n={2**60 + 1}", "on"]
+    np.testing.assert_allclose(encoder.transform(frame)[:, 3], np.array([-1, 0, 1]) * 1.5**0.5)
+    spelled = pd.DataFrame(
+        {"n": [str(2**60), "", str(2**60 + 1)], "on": ["1 Jan 2024", "", "5.1.2024"]}
+    )
+    np.testing.assert_array_equal(encoder.transform(spelled), encoder.transform(frame))
+    restored = TableEncoder.from_dict(json.loads(json.dumps(encoder.to_dict())))
+    np.testing.assert_array_equal(restored.transform(frame), encoder.transform(frame))
+    with pytest.warns(UserWarning, match=r"dates in \['on'\] are left out"):
+        assert TableEncoder().fit(frame).kinds_["on"] == "ignore"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rows_like_the_training_rows_are_never_wholly_unlike_them(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "normal": rng.normal(size=300),
+            "skewed": rng.lognormal(0, 3, 300),
+            "mostly zero": rng.poisson(0.05, 300),
+            "mostly empty": np.where(rng.random(300) < 0.9, np.nan, 1),
+            "town": pd.Categorical(rng.integers(0, 500, 300)),
+        }
+    )
+    encoder = TableEncoder().fit(frame[:200])
+    for rows in (1, 5, 10, 100):
+        assert not any(drift.cause for drift in encoder.compare(frame[-rows:]).values())

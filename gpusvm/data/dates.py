@@ -1,0 +1,71 @@
+"""Dates: known by their shape in any language, and read by pandas."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+_DAY, _MONTH, _YEAR = r"(?:0?[1-9]|[12]\d|3[01])", r"(?:0?[1-9]|1[0-2])", r"(?:1[6-9]|2\d|99)\d\d"
+_ANY_YEAR, _NTH_DAY = rf"(?:{_YEAR}|\d\d)", rf"{_DAY}(?:st|nd|rd|th|er|\.)?"
+_NAME = r"(?:(?:de|of) )?[^\W\d]{3,10}[.,]*(?: de)?"
+_ENGLISH_MONTH = (
+    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]*(?:ber|ary)|ch|il|e|y|ust|t)?"
+)
+_CLOCK = r"(?:(?:T|,? +|:)\d\d?[:.]\d\d.{0,30})?"
+#: The only shape in which the day and the month can change places.
+_YEAR_LAST = re.compile(
+    rf"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)"  # 1.2.10 is a version.
+    rf"({_DAY})([-/.]) ?({_DAY})\2 ?({_ANY_YEAR})({_CLOCK})"
+)
+_OTHER_SHAPES = re.compile(
+    r"(?:[^\W\d]{2,12}[.,]* )??(?:"  # The day of the week.
+    rf"{_YEAR}[-/.年년] ?(?:{_MONTH}|{_NAME})[-/.月월] ?{_DAY}[.日일]?"
+    rf"|{_NTH_DAY}[- /]?{_NAME}(?:[-/]{_ANY_YEAR}| {_YEAR})"
+    rf"|{_NTH_DAY} ?{_ENGLISH_MONTH},? ?{_ANY_YEAR}"
+    rf"|{_NAME}[- ]{_NTH_DAY}(?: \d\d:\d\d:\d\d(?: \S+)?)?,?[- ]{_YEAR}"
+    rf"){_CLOCK}"
+    rf"|{_ENGLISH_MONTH}\.?[- /]{_ANY_YEAR}|{_DAY}[- ]{_ENGLISH_MONTH}"
+    rf"|{_YEAR}[-/](?:0[1-9]|1[0-2])|{_MONTH}[-/]{_YEAR}|{_YEAR}[- ]?Q[1-4]|Q[1-4][- /]{_YEAR}",
+    re.IGNORECASE,
+)
+
+
+def is_date(text: str) -> bool:
+    """Whether the text has the shape of a date, with or without a time of day."""
+    if match := _YEAR_LAST.fullmatch(text):
+        return min(int(match[1]), int(match[3])) <= 12
+    return _OTHER_SHAPES.fullmatch(text) is not None
+
+
+def shown_orders(texts: Iterable[str]) -> set[bool]:
+    """True if some date must have its day first, and False if some must have its month first."""
+    matches = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
+    orders = {int(x[1]) > 12 for x in matches if max(int(x[1]), int(x[3])) > 12}
+    return orders or {True for match in matches if match[2] == "."}
+
+
+def is_unclear(text: str) -> bool:
+    """Whether the text is another date with its day and month exchanged."""
+    match = _YEAR_LAST.fullmatch(text)
+    return match is not None and int(match[1]) != int(match[3])
+
+
+def to_times(texts: Sequence[str], day_first: bool) -> np.ndarray:
+    """The texts as datetime64 in UTC, and NaT for those that are no dates."""
+
+    def year_first(text: str) -> str | None:
+        if match := _YEAR_LAST.fullmatch(text):
+            first, _, second, year, clock = match.groups()
+            day, month = (first, second) if day_first else (second, first)
+            # Two digits are a year from 1969 to 2068, as in POSIX.
+            year = year if len(year) == 4 else ("19" if year >= "69" else "20") + year
+            return f"{year}-{month:0>2}-{day:0>2}{clock}" if int(month) <= 12 else None
+        # pandas would take the 24 of "Jan-24" for a day, and make up a year.
+        has_year = re.search(r"\d{4}|\d\D+\d", text)
+        known = (is_date(text) and has_year) or re.fullmatch(rf"{_YEAR}\d{{4}}", text)
+        return text if known else None
+
+    spelled = pd.Series([year_first(text) for text in texts], dtype=object)
+    times = pd.to_datetime(spelled, format="mixed", errors="coerce", utc=True)
+    return times.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
