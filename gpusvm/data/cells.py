@@ -14,8 +14,8 @@ NO_NUMBER = MISSING | {"none", "missing", "unknown", "."}
 CURRENCY = "[$¢-¥֏؋৳฿៛₠-₿﷼＄￠￡￥￦]"
 #: Accounting formats write zero as a dash, and people write one where they have no number.
 DASH = re.compile(rf"{CURRENCY}?\s*(?:--?|[–—−])\s*(?:%|{CURRENCY})?")
-#: A spreadsheet's failed formula, in any language: #DIV/0!, #WERT!, #NAME?, Err:502, ####.
-FORMULA_ERROR = re.compile(r"#\S+[!?]|#{3,}|Err:\d+")
+#: A spreadsheet's failed formula, in any language: #DIV/0!, #WERT!, #NV, Err:502, ####.
+FORMULA_ERROR = re.compile(r"#\S+[!?]|#N/?[A-Z]|#{3,}|Err:\d+")
 
 
 def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
@@ -23,7 +23,7 @@ def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
     whole = rf"[1-9]\d{{0,2}}(?:(?:{group}\d\d)*{group}\d{{3}})+|\d+"
     amount = rf"(?:(?:{whole})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][+-]?\d+)?"
     return re.compile(
-        rf"(?P<debt>\()?(?:{CURRENCY}\s?)?(?P<sign>[-+−])?(?:{CURRENCY}\s?)?(?P<amount>{amount})"
+        rf"(?:{CURRENCY}\s*+)?(?P<debt>\()?(?P<sign>[-+−])?(?:{CURRENCY}\s*+)?(?P<amount>{amount})"
         rf"(?(sign)|(?P<late_minus>-)?)\s?(?P<unit>%|{CURRENCY})?(?(debt)\))"
     )
 
@@ -34,12 +34,19 @@ NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 def is_number(text: str) -> bool:
     """Whether the text is a number under either decimal mark."""
-    return any(pattern.fullmatch(text) for pattern in NUMBER.values())
+    return not text[:1].isalpha() and bool(
+        NUMBER["."].fullmatch(text) or NUMBER[","].fullmatch(text)
+    )
 
 
 def is_word(text: str) -> bool:
     """Whether the text is neither a number nor the lack of one."""
-    return not (is_number(text) or text.lower() in NO_NUMBER or DASH.fullmatch(text))
+    return not (is_number(text) or lacks_a_number(text))
+
+
+def lacks_a_number(text: str) -> bool:
+    """Whether the text is a way to leave a number out."""
+    return text.lower() in NO_NUMBER or DASH.fullmatch(text) is not None
 
 
 def shown_decimal(texts: Iterable[str]) -> str | None:
@@ -80,8 +87,12 @@ def to_text(value: object) -> str:
 
 
 def trimmed(text: str) -> str:
-    """The text without outer blanks, and without the single quotes that Weka puts around it."""
+    """The text without outer blanks, Weka's single quotes, or Excel's marks on digits."""
     text = text.strip()
+    if text[:1] not in ("'", "="):
+        return text
+    if marked := re.fullmatch(r"""'(-?\d[\d.,]*)|="([^"]*)\"""", text):
+        return (marked[1] or marked[2]).strip()
     while len(text) > 1 and text[0] == "'" == text[-1]:
         text = text[1:-1].replace("\\'", "'").strip()
     return text

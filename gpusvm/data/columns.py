@@ -1,7 +1,6 @@
 """What a column means. The table readers and `TableEncoder` both decide it here."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -72,7 +71,8 @@ class Column:
     def texts(self) -> list[str]:
         """The distinct cells without their outer blanks and quotes, and last "" for nulls."""
         written = self._factors[1]
-        return list(map(cells.trimmed if "'" in "".join(written) else str.strip, written))
+        joined = "".join(written)
+        return list(map(cells.trimmed if "'" in joined or '="' in joined else str.strip, written))
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -85,7 +85,7 @@ class Column:
 
     def _where(self, test: Callable[[str], object]) -> np.ndarray:
         """Which of `texts` pass the test."""
-        return np.array([bool(test(text)) for text in self.texts])
+        return np.fromiter(map(bool, map(test, self.texts)), bool, len(self.texts))
 
     @cached_property
     def _plain(self) -> np.ndarray | None:
@@ -98,16 +98,18 @@ class Column:
     @cached_property
     def _words(self) -> dict[str, int]:
         """The rows of each text that is neither a number nor missing."""
-        words: Counter[str] = Counter()
-        for at in np.flatnonzero(~self._is_number).tolist():
-            if cells.is_word(self.texts[at]):
-                words[self.texts[at]] += self.counts[at]
+        words: dict[str, int] = {}
+        others = np.flatnonzero(~self._is_number)
+        for at, rows in zip(others.tolist(), self.counts[others].tolist(), strict=True):
+            if not cells.lacks_a_number(text := self.texts[at]):
+                words[text] = words.get(text, 0) + rows
         return words
 
     @cached_property
     def _sample(self) -> list[str]:
         return list(self._words)[:: len(self._words) // SAMPLE_WORDS + 1]
 
+    @cached_property
     def holds_numbers(self) -> bool:
         """Whether it is mostly numbers, among which a word is a mistake to report."""
         if self.is_numeric:
@@ -115,18 +117,23 @@ class Column:
         distinct, words = self._is_number.sum(), self._words
         if not distinct or not words:
             return distinct > 0
+        rows = self.counts[self._is_number].sum()
         answers = [word for word in words if not cells.FORMULA_ERROR.fullmatch(word)]
         if distinct >= FEW_VALUES * len(answers):
             return True
-        # Beside a few numbers, "3+" and "<1" are choices like them.
-        if distinct < FEW_VALUES and all(re.search(r"\d", x) for x in words if x in answers):
-            return len(answers) < len(words) or self._has_fractions()
-        return self.counts[self._is_number].sum() > sum(words.values())
+        if rows <= sum(words.values()):
+            return False
+        numbers = [self.texts[at] for at in np.flatnonzero(self._is_number)]
+        if len(answers) < len(words) or any(re.search(r"[.,]\d*[1-9]", x) for x in numbers):
+            return True
+        # Beside a few whole numbers, "3+" is a choice like them, and so is a word as common as they.
+        common = max(FEW_VALUES, rows / distinct / 2)
+        return distinct > units.MOST_CHOICES or not all(
+            words[word] >= common or (distinct < FEW_VALUES and re.search(r"\d", word))
+            for word in words
+        )
 
-    def _has_fractions(self) -> bool:
-        numbers = np.array(self.texts)[self._is_number]
-        return len(numbers) > len(self._words) and any(re.search(r"[.,]\d", x) for x in numbers)
-
+    @cached_property
     def holds_dates(self) -> bool:
         """Whether it is mostly dates."""
         if self.values.dtype.kind in "iufM":
@@ -142,9 +149,9 @@ class Column:
         """The reading that the cells suggest."""
         if isinstance(self.values.dtype, pd.CategoricalDtype):
             return "category"
-        if self.holds_dates():
+        if self.holds_dates:
             return "ignore"
-        if self.holds_numbers():
+        if self.holds_numbers:
             return "ignore" if self.name == SAVED_INDEX and self.is_unique() else "number"
         verdict = units.judge(self._sample, len(self._words), sum(self._words.values()))
         if verdict == "unclear":
@@ -285,7 +292,10 @@ class Column:
             return self.values.to_numpy(dtype="datetime64[us]")
         day_first = notation.day_first if self.day_first is None else self.day_first
         if day_first is None and (unclear := self._where(dates.is_unclear)).any():
-            cause = "{} may have the day or the month first; give --day-first or --no-day-first"
+            cause = (
+                "the order of day, month and year in {} is unclear; give --day-first, or "
+                "--no-day-first if the month comes first, or write dates like 2024-01-31"
+            )
             raise self.error(cause, unclear[self.codes])
         times = dates.to_times(self.texts, bool(day_first))
         odd = np.isnat(times) & self._where(lambda x: cells.is_word(x) or cells.is_number(x))

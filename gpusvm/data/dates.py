@@ -15,7 +15,7 @@ _ENGLISH_MONTH = (
 _CLOCK = r"(?:(?:T|,? +|:)\d\d?[:.]\d\d.{0,30})?"
 #: The only shape in which the day and the month can change places.
 _YEAR_LAST = re.compile(
-    rf"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)"  # 1.2.10 is a version.
+    rf"(?!(?:\d\.\d\d?|\d\d\.\d)\.(?:0\d|1[0-4])$)"  # 1.2.10 is a version.
     rf"({_DAY})([-/.]) ?({_DAY})\2 ?({_ANY_YEAR})({_CLOCK})"
 )
 _OTHER_SHAPES = re.compile(
@@ -24,7 +24,8 @@ _OTHER_SHAPES = re.compile(
     rf"|{_NTH_DAY}[- /]?{_NAME}(?:[-/]{_ANY_YEAR}| {_YEAR})"
     rf"|{_NTH_DAY} ?{_ENGLISH_MONTH},? ?{_ANY_YEAR}"
     rf"|{_NAME}[- ]{_NTH_DAY}(?: \d\d:\d\d:\d\d(?: \S+)?)?,?[- ]{_YEAR}"
-    rf"){_CLOCK}"
+    rf"|{_ENGLISH_MONTH}\.? {_NTH_DAY}, \d\d"
+    rf"){_CLOCK}|{_YEAR}-W[0-5]\d"
     rf"|{_ENGLISH_MONTH}\.?[- /]{_ANY_YEAR}|{_DAY}[- ]{_ENGLISH_MONTH}"
     rf"|{_YEAR}[-/](?:0[1-9]|1[0-2])|{_MONTH}[-/]{_YEAR}|{_YEAR}[- ]?Q[1-4]|Q[1-4][- /]{_YEAR}",
     re.IGNORECASE,
@@ -42,6 +43,9 @@ def shown_orders(texts: Iterable[str]) -> set[bool]:
     """True if some date must have its day first, and False if some must have its month first."""
     matches = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
     orders = {int(x[1]) > 12 for x in matches if max(int(x[1]), int(x[3])) > 12}
+    # 24-01-30 may have its year first. It does not if the first number varies more than the last.
+    if orders == {True} and all(len(x[4]) == 2 and x[2] != "." for x in matches):
+        return orders if len({x[1] for x in matches}) > len({x[4] for x in matches}) else set()
     return orders or {True for match in matches if match[2] == "."}
 
 

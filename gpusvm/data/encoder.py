@@ -89,7 +89,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             name: fixed.get(name) or given.get(name) or columns[name].kind() for name in columns
         }
         left_out = [name for name in kinds if kinds[name] == "ignore" and name not in given]
-        if dated := [name for name in left_out if columns[name].holds_dates()]:
+        if dated := [name for name in left_out if columns[name].holds_dates]:
             cure = "Give their kinds as 'time' or 'ignore'."
             warnings.warn(f"The dates in {quote(dated)} are left out. {cure}", stacklevel=2)
         notation = self._notation(columns, kinds, Notation())

@@ -159,6 +159,8 @@ def _head(file: IO[bytes]) -> bytes:
 
 def _read(file: IO[bytes], suffix: str, request: Request, encoding: str) -> Data:
     head, named = _head(file), formats.named_by(suffix)
+    if not head:
+        raise DataError("holds no rows")
     format = formats.shown_by(head)
     # Text under another format's name is read as text: many an .xls is tab-separated.
     if format == formats.ZIP or (not format and (b"\0" in head or named in formats.STRICTLY_NAMED)):

@@ -54,7 +54,7 @@ def _are_text(column: Column, declared: bool, request: Request) -> bool:
         return bool(request.like.classes)
     if declared or column.is_numeric:
         return declared
-    if any(map(CODE.fullmatch, column.texts)) or not column.holds_numbers():
+    if any(map(CODE.fullmatch, column.texts)) or not column.holds_numbers:
         return True
     # Classes such as 1, 2 and "other" are no mistake, as the word would be among measurements.
     return sum(map(cells.is_number, column.texts)) < FEW_VALUES and any(

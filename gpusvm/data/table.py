@@ -16,6 +16,8 @@ from gpusvm.data.totals import without_totals
 IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number)$|^id[\W_])|[a-z]I[Dd]$")
 #: Whole numbers count the rows if measurements in their range would tie this many times more often.
 TIES_AVOIDED = 10
+#: Fewer evenly spaced values than this are as likely the settings of an experiment.
+MANY_ROWS = 20
 
 
 def table_data(
@@ -34,7 +36,7 @@ def table_data(
     used = match_columns(columns, (name for name, kind in kinds.items() if kind != "ignore"))
     weight = _named(columns, filter(None, [request.weight]))
     numeric = [column for name, column in used.items() if kinds[name] == "number"]
-    numeric += [column for column in [target, *weight] if column and column.holds_numbers()]
+    numeric += [column for column in [target, *weight] if column and column.holds_numbers]
     dated = [column for name, column in used.items() if kinds[name] == "time"]
     notation = _notation(numeric, dated, request, separator)
 
@@ -99,7 +101,7 @@ def _kinds(
         if column is not target and column not in dropped
     }
     guessed = {name: columns[name] for name in kinds if columns[name] not in declared}
-    dated = [name for name, x in guessed.items() if kinds[name] == "ignore" and x.holds_dates()]
+    dated = [name for name, x in guessed.items() if kinds[name] == "ignore" and x.holds_dates]
     notes += [f"{quote(x)} holds dates and is left out; --time reads it as time" for x in dated]
     # The only feature of a table is its x, even if it runs 1, 2, 3.
     alone = sum(kind != "ignore" for kind in kinds.values()) == 1 and not any(
@@ -113,6 +115,8 @@ def _kinds(
             notes.append(f"{quote(name)} counts the rows and is left out; --numeric keeps it")
         elif IDENTIFIER.search(name) and column.is_unique():
             notes.append(f"{quote(name)} looks like an identifier; drop it unless it is a measure")
+        elif not alone and _rises(column.rough_numbers(None)):
+            notes.append(f"{quote(name)} follows the rows' order; drop it unless it is a measure")
     if set(kinds.values()) <= {"ignore"}:
         raise DataError(
             f"no column of {quote(list(columns))} is left as a feature; a table needs numbers or "
@@ -131,10 +135,16 @@ def _counts_rows(column: Column) -> bool:
     steps = np.diff(values)
     if (np.abs(steps) == 1).all() and not np.ptp(steps):
         return True
-    rising = (steps > 0).all() or (steps < 0).all()
-    if rising and len(values) >= 2 * TIES_AVOIDED:
-        return not np.ptp(steps) or bool(IDENTIFIER.search(column.name)) or _avoids_ties(values)
+    if _rises(values) and (not np.ptp(steps) or IDENTIFIER.search(column.name)):
+        return True
     return _avoids_ties(values)
+
+
+def _rises(values: np.ndarray) -> bool:
+    """Whether each of many values is above the one before, or each below."""
+    with np.errstate(all="ignore"):
+        steps = np.diff(values)
+    return len(values) >= MANY_ROWS and bool((steps > 0).all() or (steps < 0).all())
 
 
 def _avoids_ties(values: np.ndarray) -> bool:

@@ -22,8 +22,8 @@ def without_totals(
         return columns
     first = next(iter(columns.values()))
     count = len(first.values)
-    decimal = request.decimal or agreed(x.decimal for x in columns.values() if x.holds_numbers())
-    numbers = {x: x.rough_numbers(decimal) for x in columns.values() if x.holds_numbers()}
+    decimal = request.decimal or agreed(x.decimal for x in columns.values() if x.holds_numbers)
+    numbers = {x: x.rough_numbers(decimal) for x in columns.values() if x.holds_numbers}
     found: dict[int, str] = {}
     end = count
     for row in [*range(max(count - LAST_ROWS, 1), count), 0]:
@@ -68,7 +68,9 @@ def _summarises(
             rounding = min(step * np.sqrt(nonzero), abs(value) / 1000) + 1e-9 * abs(value)
             if abs(value - total) <= rounding and not (above == value).any():
                 sums.append(column.name)
-                terms += int(nonzero)
+                # Among numbers of both signs, a sum that is no larger than its terms may be chance.
+                largest = abs(value) > np.abs(above).max()
+                terms += int(nonzero) if largest else min(int(nonzero), MANY_TERMS // 2)
             elif abs(value - total / above.size) <= step / 2 < above.std() / 20:
                 means.append(column.name)
     if not sums and len(means) < 2:
@@ -96,4 +98,5 @@ def _stands_out(column: Column, row: int, of_numbers: bool) -> bool:
         return rows <= LAST_ROWS
     if of_numbers:
         return cells.is_word(text)
-    return bool(rows == 1 and np.count_nonzero(column.counts == 1) <= LAST_ROWS)
+    only_rows = np.count_nonzero(column.counts == 1)
+    return bool(rows == 1 and only_rows <= min(LAST_ROWS, len(column.values) / 4))

@@ -52,16 +52,15 @@ def judge(texts: Sequence[str], distinct: int, rows: int) -> Literal["amounts", 
         return "text"
     numbers = [amount.number for amount in amounts]
     whole = all(map(str.isdecimal, numbers))
-    repeats = distinct < rows or distinct < 3
-    if (distinct <= MOST_CHOICES and repeats and (whole or distinct < MOST_UNITS)) or any(
-        re.fullmatch(r"0\d+", number) for number in numbers
-    ):
-        return "text"
     unit, unit_first, joined = amounts[0][1:]
+    is_currency_code = re.fullmatch("[A-Z]{3}", unit) is not None
+    most_choices = MOST_CHOICES if whole and not is_currency_code else MOST_UNITS
+    is_choice = distinct <= most_choices and (distinct < rows or distinct < 3)
+    if is_choice or any(re.fullmatch(r"0\d+", number) for number in numbers):
+        return "text"
     if not unit_first:
         seats = whole and joined and len(units) > 1 and all(re.match("[A-Z]$", x) for x in units)
         return "text" if seats else "amounts"
-    is_currency_code = re.fullmatch("[A-Z]{3}", unit) is not None
     if SIGN.search(unit) or (not whole and (is_currency_code or not joined)):
         return "amounts"
     if not whole:

@@ -9,7 +9,7 @@ from gpusvm.data.table import table_data
 
 
 def read_workbook(file: IO[bytes], request: Request) -> Data:
-    """Read the table on a workbook's only visible sheet, or on the one that is named."""
+    """Read the table on a workbook's only visible sheet that has one, or on the named sheet."""
     try:
         import python_calamine as calamine
     except ImportError:
@@ -50,9 +50,11 @@ def _choose(sheets: dict[str, Any], wanted: str | None) -> Any:
     filled = [name for name, sheet in sheets.items() if sheet.height]
     if not filled:
         raise DataError("holds no rows")
-    if wanted is None and len(filled) > 1:
-        raise DataError(f"has the sheets {quote(filled)}; name one in --sheet")
-    name = filled[0] if wanted is None else cells.find_name(wanted, filled)
+    # A sheet of one row or one column is a remark beside the table.
+    tables = [name for name in filled if min(sheets[name].height, sheets[name].width) > 1] or filled
+    if wanted is None and len(tables) > 1:
+        raise DataError(f"has the sheets {quote(tables)}; name one in --sheet")
+    name = tables[0] if wanted is None else cells.find_name(wanted, filled)
     if name is None:
         raise DataError(f"has no sheet {quote(wanted)}; those with cells are {quote(filled)}")
     return sheets[name]

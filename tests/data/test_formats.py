@@ -62,7 +62,7 @@ def test_arff(write):
 def test_workbook(write):
     day = datetime.date(2024, 2, 1)
     rows = [["Pets"], [], ["kg", "fee", "born", "y"], [1.125, "1,5", day, 1], [950, "2", day, 2]]
-    path = write(workbook(pets=rows, empty=[]), "pets.xlsx")
+    path = write(workbook(remark=[["Weighed in May"]], pets=rows, empty=[]), "pets.xlsx")
     data = read_data(path, time="born")
     assert data.features.to_numpy().tolist() == [
         [1.125, 1.5, pd.Timestamp(day)],

@@ -53,6 +53,16 @@ def test_codes_are_not_amounts(read, form):
     assert read([form.format(x, x) for x in AMOUNTS]).layout.kinds["x"] == "ignore"
 
 
+@pytest.mark.parametrize("form", ["'{}", '="{}"', " $  {}.00 "])
+def test_a_spreadsheets_marks_are_read_through(read, form):
+    assert read([form.format(x) for x in AMOUNTS]).features.x.tolist() == AMOUNTS
+
+
+@pytest.mark.parametrize("choices", ["2 4 more", "0 1 2 3+", "2 3 4 5 6 7 8 9 10 J Q K A"])
+def test_choices_beside_numbers_are_categories(read, choices):
+    assert read(choices.split() * 10).layout.kinds["x"] == "category"
+
+
 def test_what_may_be_a_code_or_an_amount_is_asked_about(read):
     cells = [f"INV {x + 1000}" for x in AMOUNTS]
     with pytest.raises(DataError, match="an amount or a code"):
@@ -122,6 +132,8 @@ def test_lookalikes_are_no_dates(read, cell):
 def test_an_unclear_date_is_asked_about(read):
     with pytest.raises(DataError, match="--day-first"):
         read(["01/02/2024"], time="x")
+    with pytest.raises(DataError, match="order of day, month and year"):
+        read(["24-01-15", "24-01-30", "23-12-05"], time="x")
     like = read(["01/02/2024"], time="x", day_first=True).layout
     assert read(["03/04/2024"], like=like).features.x[0] == pd.Timestamp("2024-04-03")
     assert read(["03/04/2024", "03/14/2024"], like=like).features.x[0].month == 3
@@ -141,6 +153,10 @@ def test_summaries_are_known_by_their_values(write, name, summaries):
         read_data(path)
     assert read_data(path, totals="skip").labels.tolist() == table.y.round(2).tolist()
     assert len(read_data(path, totals="keep").labels) == 30 + len(summaries)
+
+
+def test_one_two_three_is_no_sum(read):
+    assert read([10, 20, 30]).features.x.tolist() == [10, 20, 30]
 
 
 @pytest.mark.parametrize("seed", range(30))
