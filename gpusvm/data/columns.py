@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpusvm.data import cells, dates, units
-from gpusvm.data.result import Dash, DataError, Kind, quote
+from gpusvm.data.numerals import Notation, Numerals
+from gpusvm.data.result import DataError, Kind, quote
 
 #: Text with more distinct values than this share names its rows; a few repeats do not change that.
 UNIQUE_SHARE = 0.9
@@ -21,16 +21,6 @@ SAMPLE_WORDS = 500
 SAVED_INDEX = "Unnamed: 0"
 
 
-class Notation(NamedTuple):
-    """How a table writes what a single column may leave unclear. None means that nobody knows."""
-
-    decimal: str | None = None
-    dash: Dash | None = None
-    day_first: bool | None = None
-    #: Whether "1.200" could be 1200, as it can in a file whose separator is not the comma.
-    points_may_group: bool = False
-
-
 class Column:
     """One column of a table. Text is studied by its distinct values, so repeats cost nothing."""
 
@@ -39,7 +29,6 @@ class Column:
         self.is_numeric = values.dtype.kind in "iuf"
         #: Whether we wrote its numbers as text ourselves, from a workbook's cells.
         self.is_typed = False
-        self._parsed: dict[str, np.ndarray] = {}
 
     def error(self, cause: str, rows: np.ndarray) -> DataError:
         """An error at the first of the marked rows, with its cell in place of ``{}``."""
@@ -88,45 +77,34 @@ class Column:
         return np.fromiter(map(bool, map(test, self.texts)), bool, len(self.texts))
 
     @cached_property
-    def _plain(self) -> np.ndarray | None:
-        return cells.plain_numbers(self.texts)
+    def _numerals(self) -> Numerals:
+        def error(cause: str, texts: np.ndarray) -> DataError:
+            return self.error(cause, texts[self.codes])
 
-    @cached_property
-    def _is_number(self) -> np.ndarray:
-        return self._where(cells.is_number) if self._plain is None else ~np.isnan(self._plain)
-
-    @cached_property
-    def _words(self) -> dict[str, int]:
-        """The rows of each text that is neither a number nor missing."""
-        words: dict[str, int] = {}
-        others = np.flatnonzero(~self._is_number)
-        for at, rows in zip(others.tolist(), self.counts[others].tolist(), strict=True):
-            if not cells.lacks_a_number(text := self.texts[at]):
-                words[text] = words.get(text, 0) + rows
-        return words
+        return Numerals(self.texts, self.counts, self.is_typed, error)
 
     @cached_property
     def _sample(self) -> list[str]:
-        return list(self._words)[:: len(self._words) // SAMPLE_WORDS + 1]
+        return list(self._numerals.words)[:: len(self._numerals.words) // SAMPLE_WORDS + 1]
 
     @cached_property
     def holds_numbers(self) -> bool:
         """Whether it is mostly numbers, among which a word is a mistake to report."""
         if self.is_numeric:
             return True
-        distinct, words = self._is_number.sum(), self._words
+        distinct, words = self._numerals.is_number.sum(), self._numerals.words
         if not distinct or not words:
             return distinct > 0
-        rows = self.counts[self._is_number].sum()
+        rows = self.counts[self._numerals.is_number].sum()
         answers = [word for word in words if not cells.FORMULA_ERROR.fullmatch(word)]
         if distinct >= FEW_VALUES * len(answers):
             return True
         if rows <= sum(words.values()):
             return False
-        numbers = [self.texts[at] for at in np.flatnonzero(self._is_number)]
+        numbers = [self.texts[at] for at in np.flatnonzero(self._numerals.is_number)]
         if len(answers) < len(words) or any(re.search(r"[.,]\d*[1-9]", x) for x in numbers):
             return True
-        # Beside a few whole numbers, "3+" is a choice like them, and so is a word as common as they.
+        # Beside a few whole numbers, "3+" is one more choice, and so is an equally common word.
         common = max(FEW_VALUES, rows / distinct / 2)
         return distinct > units.MOST_CHOICES or not all(
             words[word] >= common or (distinct < FEW_VALUES and re.search(r"\d", word))
@@ -139,7 +117,16 @@ class Column:
         if self.values.dtype.kind in "iufM":
             return self.values.dtype.kind == "M"
         found = sum(map(dates.is_date, self._sample))
-        return 2 * found > len(self._sample) and len(self._words) >= self._is_number.sum()
+        return (
+            2 * found > len(self._sample)
+            and len(self._numerals.words) >= self._numerals.is_number.sum()
+        )
+
+    @cached_property
+    def words_are(self) -> units.Verdict:
+        """Whether its words are numbers with a unit."""
+        words = self._numerals.words
+        return units.judge(self._sample, len(words), sum(words.values()))
 
     def is_unique(self) -> bool:
         """Whether nearly every row has a value of its own."""
@@ -153,57 +140,31 @@ class Column:
             return "ignore"
         if self.holds_numbers:
             return "ignore" if self.name == SAVED_INDEX and self.is_unique() else "number"
-        verdict = units.judge(self._sample, len(self._words), sum(self._words.values()))
-        if verdict == "unclear":
+        if self.words_are == "unclear":
             cause = "{} may be an amount or a code; name the column in --numeric, --categorical"
             raise self.error(f"{cause} or --drop", self._where(units.split)[self.codes])
-        if verdict == "amounts":
+        if self.words_are == "amounts":
             return "number"
         counts = self.words().value_counts().drop("", errors="ignore")
         many = len(counts) >= min(FEW_VALUES, len(self.values))
         unique = many and len(counts) > UNIQUE_SHARE * counts.sum()
         return "ignore" if unique or counts.empty else "category"
 
-    @cached_property
-    def _amounts(self) -> tuple[list[str], list[str]]:
-        """`texts` without the words beside their numbers, and each one's unit."""
-        numbers, found = self.texts.copy(), [""] * len(self.texts)
-        if self._plain is None and (self._words or units.SIGN.search("".join(self.texts))):
-            for at, text in enumerate(self.texts):
-                if text in self._words and (amount := units.split(text)):
-                    numbers[at], found[at] = amount.number, amount.unit
-                elif self._is_number[at] and (sign := units.SIGN.search(text)):
-                    found[at] = sign[0]
-        return numbers, found
-
-    @cached_property
+    @property
     def unit(self) -> str:
-        """The commonest currency sign or "%", or the word beside most numbers, or else ""."""
-        if self.is_numeric or not any(self._amounts[1]):
-            return ""
-        rows = pd.Series(self.counts).groupby(np.array(self._amounts[1])).sum().drop("")
-        unit = str(rows.idxmax())
-        usual = rows.sum() > self.counts[self._is_number].sum()
-        return unit if usual or units.SIGN.fullmatch(unit) else ""
+        """The unit or currency of its numbers, or ""."""
+        return "" if self.is_numeric else self._numerals.unit
 
-    @cached_property
+    @property
     def decimal(self) -> str | None:
         """The decimal mark, if the column's own cells show it."""
-        return None if self.is_numeric or self.is_typed else cells.shown_decimal(self._amounts[0])
+        return None if self.is_numeric else self._numerals.decimal
 
     def rough_numbers(self, decimal: str | None) -> np.ndarray:
         """The rows as floats, whatever their units; NaN where missing and inf where odd."""
         if self.is_numeric:
             return self.values.to_numpy(dtype=np.float64, na_value=np.nan)
-        return self._parse(decimal)[self.codes]
-
-    def _parse(self, decimal: str | None) -> np.ndarray:
-        mark = "." if self.is_typed else self.decimal or decimal or "."
-        if self._plain is not None and mark == ".":
-            return self._plain
-        if mark not in self._parsed:
-            self._parsed[mark] = np.array([cells.to_number(x, mark) for x in self._amounts[0]])
-        return self._parsed[mark]
+        return self._numerals.parse(decimal)[self.codes]
 
     def numbers(
         self, notation: Notation, unit: str | None = None, declared: bool = False
@@ -216,69 +177,18 @@ class Column:
         if self.is_numeric:
             numbers = self.rough_numbers(None)
         else:
-            if not (self.decimal or notation.decimal or self.is_typed):
-                self._check_marks(notation.points_may_group)
-            if unit is not None and not declared:
-                self._check_unit(unit)
-            values = self._parse(notation.decimal)
-            if self._plain is None:
-                values = self._read_dashes(self._in_one_unit(values), notation.dash)
-            numbers = values[self.codes]
+            numbers = self._numerals.read(notation, None if declared else unit)[self.codes]
         odd = np.isinf(numbers)
         if odd.any() and not declared:
             shown = quote([self.texts[at] for at in pd.unique(self.codes[odd])[:5]])
             others = f" ({odd.sum():,} odd cells: {shown})" if odd.sum() > 1 else ""
+            in_training = ", or in --categorical or --drop" if unit is None else ""
             raise self.error(
                 f"{{}} is not a finite number like the others{others}; correct it, or name the "
-                "column in --numeric to count such cells as missing, or in --categorical or --drop",
+                f"column in --numeric to count such cells as missing{in_training}",
                 odd,
             )
         return np.where(odd, np.nan, numbers)
-
-    def _check_marks(self, points_may_group: bool) -> None:
-        """Refuse a number with a mark, in a column where none shows what the marks mean."""
-        numbers = self._amounts[0]
-        joined = " ".join(numbers)
-        # What writes 1.2 as 1.200 would not write 950 without a point.
-        padded = re.search(r"\.\d\d0", joined) and any(
-            re.fullmatch(r"\D*[1-9]\d*\D*", text) for text in numbers
-        )
-        for mark, name in ((",", "comma"), (".", "point")):
-            if mark in joined and (mark == "," or points_may_group or padded):
-                unclear = np.array([mark in text and cells.is_number(text) for text in numbers])
-                if unclear.any():
-                    cause = f"the {name} in {{}} may mark decimals or thousands"
-                    raise self.error(f"{cause}; set --decimal to ',' or '.'", unclear[self.codes])
-
-    def _check_unit(self, expected: str) -> None:
-        # A sign before plain numbers is a matter of the cells' format.
-        harmless = not self.unit or (not expected and units.SIGN.fullmatch(self.unit))
-        if not harmless and units.key(self.unit) != units.key(expected):
-            before = f"were in {quote(expected)}" if expected else "had no unit"
-            raise self.error(
-                f"{{}} is in {quote(self.unit)}, and the training data's numbers {before}; "
-                "convert them, or name the column in --numeric if the unit is the same",
-                (np.array(self._amounts[1]) == self.unit)[self.codes],
-            )
-
-    def _in_one_unit(self, values: np.ndarray) -> np.ndarray:
-        """The values, with inf for those that are not in the column's unit."""
-        if not any(self._amounts[1]):
-            return values
-        found = np.array([units.key(unit) for unit in self._amounts[1]])
-        # Beside "$5" a bare 7 is in dollars. Beside "1.2k" it is not in thousands, and beside "5%"
-        # it is a share only if it is at most 1.
-        largest_bare = 1 if self.unit == "%" else np.inf if units.SIGN.search(self.unit) else 0
-        bare = (found == "") & ~(np.abs(values) > largest_bare)
-        return np.where(bare | (found == units.key(self.unit)), values, np.inf)
-
-    def _read_dashes(self, values: np.ndarray, dash: Dash | None) -> np.ndarray:
-        dashes = np.isinf(values)
-        dashes[dashes] = [bool(cells.DASH.fullmatch(self.texts[x])) for x in np.flatnonzero(dashes)]
-        if dashes.any() and dash is None:
-            cause = "{} may mean zero or a missing number; set --dash to zero or missing"
-            raise self.error(cause, dashes[self.codes])
-        return np.where(dashes, 0.0 if dash == "zero" else np.nan, values)
 
     @cached_property
     def day_first(self) -> bool | None:

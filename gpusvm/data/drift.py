@@ -17,7 +17,8 @@ LEAST_EXPECTED = 0.1
 class Drift(NamedTuple):
     """A column's rows, and how many of them are empty, far outside training's range, or unseen.
 
-    `cause` says what is wrong if the column as a whole is unlike training's.
+    `cause` says what is wrong if the column as a whole is unlike training's. `all_low` means
+    that many rows lie in a small part of the range, near 0: a subset, or perhaps a larger unit.
     """
 
     rows: int
@@ -25,6 +26,7 @@ class Drift(NamedTuple):
     far: int
     unseen: dict[str, int]
     cause: str | None
+    all_low: bool = False
 
 
 def beyond_chance(count: Count, rows: Count, expected: float = 0, least_share: float = 0.9) -> bool:

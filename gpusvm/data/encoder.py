@@ -10,10 +10,11 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpusvm.data.columns import Column, Notation, agreed
+from gpusvm.data.columns import Column, agreed
 from gpusvm.data.drift import Drift
 from gpusvm.data.frames import columns_of, match_columns
 from gpusvm.data.matrix import FULL_SHARE
+from gpusvm.data.numerals import Notation
 from gpusvm.data.result import Dash, DataError, Kind, quote
 from gpusvm.data.steps import Categories, Numbers, Times
 

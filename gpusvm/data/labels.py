@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from gpusvm.data import cells
-from gpusvm.data.columns import FEW_VALUES, Column, Notation
+from gpusvm.data.columns import FEW_VALUES, Column
 from gpusvm.data.matrix import whole_if_possible
+from gpusvm.data.numerals import Notation
 from gpusvm.data.result import DataError, Request, quote
 
 #: What a number would spoil: a code with a leading zero, or more digits than a float holds.
@@ -19,7 +20,7 @@ def read_labels(
 ) -> tuple[np.ndarray | None, str | None]:
     """The labels, or else None and where one is missing. `declared` ones are text as written."""
     like = request.like
-    if _are_text(column, declared, request):
+    if are_text(column, declared, request):
         ignore_case = False if declared and request.ignore_case is None else request.ignore_case
         words = column.words(like.classes if like else (), ignore_case)
         labels = np.asarray(words, dtype=object)
@@ -47,13 +48,16 @@ def read_labels(
     return None, gap
 
 
-def _are_text(column: Column, declared: bool, request: Request) -> bool:
+def are_text(column: Column, declared: bool, request: Request) -> bool:
+    """Whether the labels are read as text, and not as numbers."""
     if request.regression:
         return False
     if request.like and request.like.columns:
         return bool(request.like.classes)
     if declared or column.is_numeric:
         return declared
+    if not column.holds_numbers and column.words_are == "amounts":
+        return False
     if any(map(CODE.fullmatch, column.texts)) or not column.holds_numbers:
         return True
     # Classes such as 1, 2 and "other" are no mistake, as the word would be among measurements.

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from gpusvm.data.columns import Column, Notation
+from gpusvm.data.columns import Column
 from gpusvm.data.drift import Drift, beyond_chance
+from gpusvm.data.numerals import Notation
 from gpusvm.data.result import quote
 
 #: A step stored without its range is taken to have spanned this many deviations on each side.
@@ -21,7 +22,8 @@ class Numbers:
     """A column that becomes one standardised feature.
 
     Training's values ran from `low` to `high`, 99% of those that were not 0 were at least `small`
-    in size, and a share `empty` of the cells had none. Format 1 of the model file lacks these.
+    in size, and a share `empty` of the cells had none; `whole` says that none had decimals.
+    Format 1 of the model file lacks these.
     """
 
     median: float
@@ -32,6 +34,7 @@ class Numbers:
     small: float = 0.0
     empty: float = 0.5
     unit: str = ""
+    whole: bool = False
 
     def __post_init__(self) -> None:
         values = self.median, self.mean, self.scale, *self.range, self.small, self.empty
@@ -51,7 +54,8 @@ class Numbers:
         mean, scale = float(filled.mean()), float(filled.std()) if low < high else 1.0
         sizes = np.abs(given[given != 0])
         small = float(np.quantile(sizes, 0.01, method="lower")) if sizes.size else 0.0
-        return cls(median, mean, scale, low, high, small, 1 - given.size / values.size, column.unit)
+        empty, whole = 1 - given.size / values.size, not (given % 1).any()
+        return cls(median, mean, scale, low, high, small, empty, column.unit, whole)
 
     @staticmethod
     def _read(column: Column, notation: Notation, unit: str | None) -> np.ndarray:
@@ -84,6 +88,10 @@ class Numbers:
         tiny = nonzero & (np.abs(given) < self.small)
         shrunk = beyond_chance(tiny.sum(), nonzero.sum(), least_share=0.5)
         far |= tiny & shrunk
+        # Months given as years stay within the range, but gather near 0 and gain decimals.
+        low_rows = (np.abs(given) < abs(self.median) / 2).sum()
+        all_low = low_rows == given.size and beyond_chance(low_rows, given.size, 0.5)
+        shrunk |= all_low and self.whole and bool(np.mean(given % 1 != 0) > 0.5)
         cause = None
         if beyond_chance(empty, values.size, self.empty):
             cause = "is empty"
@@ -92,7 +100,7 @@ class Numbers:
                 f"may be in other units: its median is {np.median(given):.4g}, "
                 f"and training's was {self.median:.4g}"
             )
-        return Drift(values.size, empty, int(far.sum()), {}, cause)
+        return Drift(values.size, empty, int(far.sum()), {}, cause, bool(all_low))
 
     def __str__(self) -> str:
         spread = f"mean {self.mean:.4g}, deviation {self.scale:.4g}"

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gpusvm.data import cells
-from gpusvm.data.columns import FEW_VALUES, Column, Notation, agreed
+from gpusvm.data.columns import FEW_VALUES, Column, agreed
 from gpusvm.data.frames import match_columns
-from gpusvm.data.labels import near_spellings, read_labels
+from gpusvm.data.labels import are_text, near_spellings, read_labels
+from gpusvm.data.numerals import Notation
 from gpusvm.data.result import Data, DataError, Kind, Layout, OtherColumnsError, Request, quote
 from gpusvm.data.totals import without_totals
 
@@ -36,12 +37,12 @@ def table_data(
     used = match_columns(columns, (name for name, kind in kinds.items() if kind != "ignore"))
     weight = _named(columns, filter(None, [request.weight]))
     numeric = [column for name, column in used.items() if kinds[name] == "number"]
-    numeric += [column for column in [target, *weight] if column and column.holds_numbers]
+    declared = target in _named(columns, request.categorical)
+    numeric += [*weight, target] if target and not are_text(target, declared, request) else weight
     dated = [column for name, column in used.items() if kinds[name] == "time"]
     notation = _notation(numeric, dated, request, separator)
 
     features = _features(columns, used, kinds, request, notation, notes)
-    declared = target in _named(columns, request.categorical)
     labels, gap = (
         read_labels(target, declared, request, notation, notes) if target else (None, None)
     )

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from gpusvm.data import cells
 
+Verdict = Literal["amounts", "unclear", "text"]
+
 SIGN = re.compile(f"%|{cells.CURRENCY}")
 _UNIT = r"(?P<unit>[^\d\s()+\-−.,<>=~≤≥#][^\d()+\-−#]{0,14}?"
 _BEFORE = re.compile(rf"(?P<open>[-−(]?){_UNIT})(?P<gap>\s?)(?P<number>(?:(?<=\s)[-−])?\d.*)")
@@ -41,7 +43,7 @@ def key(unit: str) -> str:
     return unit.casefold().removesuffix("s") if len(unit) > 2 else unit
 
 
-def judge(texts: Sequence[str], distinct: int, rows: int) -> Literal["amounts", "unclear", "text"]:
+def judge(texts: Sequence[str], distinct: int, rows: int) -> Verdict:
     """Whether words are amounts, or could be either those or codes such as "INV 1200".
 
     `texts` are a sample of the `distinct` words that fill `rows` cells.

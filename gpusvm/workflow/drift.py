@@ -34,6 +34,7 @@ def compare_columns(
     return {
         "empty_cells": {name: x.empty for name, x in drifts.items() if x.empty},
         "far_values": {name: x.far for name, x in drifts.items() if x.far},
+        "low_columns": [name for name, x in drifts.items() if x.all_low],
         "unseen_categories": {name: x.unseen for name, x in drifts.items() if x.unseen},
     }
 

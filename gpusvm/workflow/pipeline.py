@@ -137,7 +137,7 @@ def assemble(svm: Any, recipe: Recipe, features: Any, layout: Layout, notes: lis
     if layout.kinds:
         from gpusvm.data import TableEncoder
 
-        steps.append(("table", TableEncoder(kinds=layout.kinds)))
+        steps.append(("table", TableEncoder(kinds=layout.kinds, dash=layout.dash)))
         if recipe.scale == "minmax":
             features = TableEncoder(kinds=layout.kinds).fit_transform(features)
             steps.append(("scale", _scaler("minmax", sparse.issparse(features), notes)))

@@ -102,6 +102,8 @@ def drift_lines(measures: Mapping[str, Any]) -> Iterator[str]:
         yield f"  empty cells of {quote(column)}, filled in as in training: {_rows(rows)}"
     for column, rows in measures.get("far_values", {}).items():
         yield f"  values of {quote(column)} far outside training's range: {_rows(rows)}"
+    for column in measures.get("low_columns", ()):
+        yield f"  values of {quote(column)} are all under half of training's median; check the unit"
 
 
 def _four(value: float | None) -> str:

@@ -38,6 +38,13 @@ def test_a_changed_column(column, change, cause, report, gpusvm, customers, expe
     assert report in gpusvm("predict -q one.csv model").err
 
 
+def test_a_larger_unit_that_stays_within_the_range(gpusvm, customers, expected):
+    customers.assign(months=(customers.months / 6).round(1)).to_csv("new.csv", index=False)
+    assert "'months' may be in other units" in gpusvm("predict new.csv model", status=1).err
+    customers[customers.months < 10].to_csv("recent.csv", index=False)
+    assert "'months' are all under half" in gpusvm("predict -q recent.csv model").err
+
+
 def test_later_dates_are_reported_and_not_refused(gpusvm, customers):
     days = pd.date_range("2024-01-01", periods=300)
     customers.assign(day=days).to_csv("dated.csv", index=False)

@@ -199,6 +199,14 @@ def test_the_only_feature_may_count(write):
     assert read_data(write(text)).layout.kinds == {"x": "number"}
 
 
+@pytest.mark.parametrize("regression", [False, True])
+def test_a_target_of_amounts_is_numbers(read, regression):
+    cells = [f"USD {x}" for x in AMOUNTS]
+    data = read(cells, target="x", regression=regression)
+    assert data.labels.tolist() == AMOUNTS
+    assert read(cells[:1], like=data.layout, regression=regression).labels.tolist() == AMOUNTS[:1]
+
+
 def labelled(labels):
     return "x,y\n" + "".join(f"0.5,{label}\n" for label in labels.split())
 
