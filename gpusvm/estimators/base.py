@@ -222,8 +222,14 @@ class BaseSVM(BaseEstimator, ABC):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
         X = checks.features(self, X, self.kernel_, fitting=False)
+        if not self.intercept_.size:  # LIBSVM's model of a single label has no decision function.
+            return finish(np.empty((X.shape[0], 0)))
+        expansion = self._expansion
+        if isinstance(self.kernel_, Kernel) and X.shape[1] > self.n_features_in_:
+            vectors = padded(expansion.support, X.shape[1])
+            expansion = Expansion(self.kernel_, vectors, expansion.coef, self.n_support_)
         tolerance, election = self._score_tolerance(), self._election() if winners_only else None
-        chunks = self._expansion.scores(X, self.device, self.precision, tolerance, election)
+        chunks = expansion.scores(X, self.device, self.precision, tolerance, election)
         results = [finish(chunk + self.intercept_) for chunk in chunks]
         return results[0] if len(results) == 1 else np.concatenate(results)
 
@@ -285,6 +291,13 @@ class BaseSVM(BaseEstimator, ABC):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
+
+
+def padded(vectors: Any, width: int) -> sparse.csr_array:
+    """Support vectors with zeros for further features."""
+    wider = sparse.csr_array(vectors, copy=True)
+    wider.resize(wider.shape[0], width)
+    return wider
 
 
 def _as_users_sparse(matrix: Any) -> Any:

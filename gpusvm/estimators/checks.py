@@ -38,7 +38,10 @@ def features(svm: Any, X: Any, kernel: Any, fitting: bool) -> Any:
     X = as_matrix(X)
     if fitting:
         svm.n_features_in_ = X.shape[1]
-    elif X.shape[1] != svm.n_features_in_:
+    # LIBSVM's files do not record the training data's shape, only the features in use.
+    elif X.shape[1] < svm.n_features_in_ or (
+        X.shape[1] > svm.n_features_in_ and hasattr(svm, "shape_fit_")
+    ):
         hint = (
             " A precomputed kernel has a column for each training row."
             if isinstance(kernel, str)

@@ -11,6 +11,10 @@ _SECTIONS = {
         Settle equal votes by the scores, rather than for the first class.
     random_state : int or RandomState, optional
         Chooses the folds of `probability`. Nothing else is random.""",
+    "regressor_parameters": """probability : bool, default=False
+        Estimate `laplace_scale_` on three held-out folds. It does not change `predict`.""",
+    "regressor_attributes": """laplace_scale_ : float
+        With `probability`: the σ of the density exp(−|z|/σ)/2σ of a new row's error z.""",
     "parameters": """kernel : str, kernel object or callable, default="rbf"
         "linear", "poly", "rbf", "laplacian", "sigmoid" or "precomputed"; an object of
         `gpusvm.kernels`, which carries its own parameters; or a function of two blocks of rows.

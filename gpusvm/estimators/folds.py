@@ -12,12 +12,13 @@ A weight counts as that many copies, so the two are told apart by the distinct r
 labels, and never by whether a row was repeated or weighted.
 """
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gpusvm.backends.inputs import host_array, on_gpu
+from gpusvm.backends.inputs import beside, host_array, on_gpu
 from gpusvm.estimators.sample import first_equal_rows
 
 #: On five data sets, three folds gave the test log-loss of five to within 3%, and cost less.
@@ -58,6 +59,7 @@ def assign_folds(
     Equal rows with equal targets form a *group*, and get the same shares.
     """
     labels = targets if stratify else np.unique(targets, return_inverse=True)[1]
+    X = _as_matrix(X, weights.size)
     first = _first_copies(X, weights)
     _, leaders, group_of = np.unique(
         first * (labels.max() + 1) + labels, return_index=True, return_inverse=True
@@ -78,13 +80,25 @@ def assign_folds(
     return Folds(shares[:, group_of], counts[group_of])
 
 
+def _as_matrix(X: Any, count: int) -> Any:
+    """Numbers that are equal where the rows of X are, whatever a kernel function takes."""
+    if sparse.issparse(X) or on_gpu(X):
+        return X
+    with suppress(TypeError, ValueError):  # Rows of unequal lengths, or that cannot be compared.
+        array = np.asarray(X).reshape(count, -1)
+        if array.dtype.kind in "biuf":
+            return array
+        return np.unique(array, return_inverse=True)[1].reshape(count, -1)
+    return np.arange(count)[:, np.newaxis]
+
+
 def _first_copies(X: Any, weights: np.ndarray) -> np.ndarray:
     """For each row, the first with the same features; if there is one, the first with weight."""
     everyone, unlabelled = np.arange(weights.size), np.zeros(weights.size)
-    if on_gpu(X) or isinstance(X, np.ndarray):
-        if X.ndim != 2 or X.dtype.kind not in "biuf":
-            return everyone
-        if first_equal_rows(host_array(X[:, :LEADING_COLUMNS]), unlabelled) is None:
+    if not sparse.issparse(X):
+        with beside(X):
+            leading = host_array(X[:, :LEADING_COLUMNS])
+        if first_equal_rows(leading, unlabelled) is None:
             return everyone
         X = host_array(X)
     if (first := first_equal_rows(X, unlabelled)) is None:
@@ -134,9 +148,7 @@ def _is_discrete(X: Any, rows: np.ndarray, weights: np.ndarray) -> bool:
 
 def _fills_its_grid(X: Any, rows: np.ndarray) -> bool:
     """Whether these distinct rows hold most combinations of their columns' few values."""
-    if not (sparse.issparse(X) or on_gpu(X) or isinstance(X, np.ndarray)) or X.ndim != 2:
-        return False
-    if rows.size * X.shape[1] > MAX_GRID_ENTRIES or X.dtype.kind not in "biuf":
+    if rows.size * X.shape[1] > MAX_GRID_ENTRIES:
         return False
     table = X[rows].toarray() if sparse.issparse(X) else host_array(X)[rows]
     # Neighbouring columns that are never unusual in the same row are one category, one-hot coded.

@@ -218,7 +218,7 @@ def regression(
     rounding = C * typical_value * math.sqrt(np.square(weights).sum()) * math.ulp(1.0)
     if lowered := 0 < UNRESOLVED_ROUNDING * extent < rounding < math.inf:
         C *= LOWERED_ROUNDING * extent / rounding
-    room = C * weights
+    room = np.where(weights > 0, C, 0) * weights
     edges = rows.size * np.array([0, 2] if nu is None else [0, 1, 2])
     start = zeros if nu is None else fill(np.array([nu * room.sum() / 2]), room, edges[:2])
     no_margin = (

@@ -5,13 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
-from gpusvm.estimators import formulations
+from gpusvm.estimators import formulations, uncertainty
 from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.docstrings import with_shared_sections
 from gpusvm.estimators.formulations import Formulation
 from gpusvm.estimators.job import Job
+from gpusvm.estimators.parameters import gives_probabilities, is_on
+from gpusvm.estimators.training import Source
 from gpusvm.gram.base import Gram
+from gpusvm.solver import Settings, Solutions
 
 
 @with_shared_sections
@@ -22,12 +27,16 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     ----------
     nu : float, default=0.5
         At most this share of the weight lies outside, and at least this share supports it.
+    probability : bool, default=False
+        Find the `density_marks_` for `predict_proba`. It does not change `predict`.
     {parameters}
 
     Attributes
     ----------
     offset_ : array
         `decision_function` is `score_samples` less this.
+    density_marks_ : array of shape (10,)
+        With `probability`: the scores at which `predict_proba` steps up.
     {attributes}
 
     Examples
@@ -38,12 +47,14 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     """
 
     nu: float
+    probability: bool
     _balanced = False
 
     def __init__(
         self,
         *,
         nu: float = 0.5,
+        probability: bool = False,
         kernel: Any = "rbf",
         degree: int = 3,
         gamma: float | str = "scale",
@@ -74,6 +85,20 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         (rows,) = job.bands
         return formulations.one_class(rows, job.sample.weights[rows], float(self.nu))
 
+    def _adopt(
+        self,
+        job: Job,
+        source: Source,
+        formulation: Formulation,
+        solutions: Solutions,
+        settings: Settings,
+    ) -> None:
+        super()._adopt(job, source, formulation, solutions, settings)
+        self.__dict__.pop("density_marks_", None)
+        if is_on(self.probability):
+            scores, weights = solutions.errors + self.intercept_, job.sample.weights[job.bands[0]]
+            self.density_marks_ = uncertainty.density_marks(scores, weights)
+
     @property
     def offset_(self) -> np.ndarray:
         return -self.intercept_
@@ -89,3 +114,17 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def predict(self, X: Any) -> np.ndarray:
         """1 for a row inside the boundary, and −1 for one on it or outside."""
         return np.where(self._scores(X, np.ravel, winners_only=True) > 0, 1, -1)
+
+    @available_if(gives_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """For each row, LIBSVM's probabilities that it is an outlier (−1), and normal (1).
+
+        They rank its score among the training scores on its side of the boundary, in steps of 0.1.
+        """
+        scores = self.decision_function(X)
+        if not hasattr(self, "density_marks_"):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        normal = uncertainty.normal_probability(scores, self.density_marks_)
+        return np.column_stack([1 - normal, normal])

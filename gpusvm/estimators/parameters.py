@@ -101,6 +101,13 @@ def is_on(probability: Any) -> bool:
     return not isinstance(probability, str) and bool(probability)
 
 
+def gives_probabilities(svm: Any) -> bool:
+    """The condition for `predict_proba`, as `available_if` takes it."""
+    if not (is_on(svm.probability) or getattr(svm, "loss", None) == "logistic"):
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
 def named_kernel(svm: Any) -> Any:
     """A kernel object for a kernel's name; else the object, function or "precomputed" as given."""
     return (

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpusvm.backends.rows import Matrix
+from gpusvm.backends.rows import Matrix, terms_per_row
 from gpusvm.host.pool import spread, strips
+
+#: Entries of X that are copied at a time, to compare rows.
+COMPARED_ENTRIES = 2**22
 
 
 def first_equal_rows(X: Matrix, targets: np.ndarray) -> np.ndarray | None:
@@ -27,7 +30,8 @@ def first_equal_rows(X: Matrix, targets: np.ndarray) -> np.ndarray | None:
     _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
     first = firsts[which]
     suspects = np.flatnonzero(first != np.arange(count))
-    for rows in np.array_split(suspects, 1 + suspects.size // 16384):
+    entries = suspects.size * terms_per_row(X)
+    for rows in np.array_split(suspects, 1 + int(entries // COMPARED_ENTRIES)):
         differs = (X[rows] != X[first[rows]]).sum(axis=1) + (targets[rows] != targets[first[rows]])
         first[rows[differs > 0]] = rows[differs > 0]
     return first

@@ -5,9 +5,22 @@ import numpy as np
 from gpusvm.host.jit import compiled
 
 
-def winners(scores: np.ndarray, classes: int) -> np.ndarray:
-    """The first class with the most votes. A score of exactly 0 is a vote for the second class."""
+def winners(scores: np.ndarray, classes: int, order: np.ndarray | None = None) -> np.ndarray:
+    """The first class with the most votes. A score of exactly 0 is a vote for the second class.
+
+    "First" and "second" refer to `order`, a list of the classes' numbers, if that is given.
+    """
+    if order is not None:
+        pairs, signs = reordered_pairs(order)
+        return order[winners(scores[:, pairs] * signs, classes)]
     return _count(scores, classes, 0.0, 0.0)[0].argmax(axis=1)
+
+
+def reordered_pairs(order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of the classes in `order`: its usual number, and −1 if it is reversed."""
+    first, second = (order[side] for side in np.triu_indices(order.size, 1))
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return low * (2 * order.size - low - 3) // 2 + high - 1, np.where(first < second, 1.0, -1.0)
 
 
 def ranks(scores: np.ndarray, classes: int) -> np.ndarray:

@@ -17,17 +17,11 @@ from gpusvm.estimators.expansion import class_pairs
 from gpusvm.estimators.folds import assign_folds
 from gpusvm.estimators.formulations import Formulation, Pairs
 from gpusvm.estimators.job import Job
-from gpusvm.estimators.parameters import is_on
+from gpusvm.estimators.parameters import gives_probabilities, is_on
 from gpusvm.estimators.sample import Sample
 from gpusvm.estimators.training import Source
 from gpusvm.gram.base import Gram
 from gpusvm.solver import Settings, Solutions
-
-
-def _gives_probabilities(svm: Any) -> bool:
-    if not (is_on(svm.probability) or getattr(svm, "loss", None) == "logistic"):
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):
@@ -38,6 +32,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     random_state: Any
     decision_function_shape: str
     break_ties: bool
+    #: If LIBSVM's file did not have the labels sorted: their places in `classes_`, in its order.
+    _label_order: np.ndarray | None = None
 
     @abstractmethod
     def _separate(self, pairs: Pairs, gram: Gram) -> Formulation:
@@ -45,6 +41,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def _read_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.classes_, targets = checks.labels(self, y, weights.size)
+        self.__dict__.pop("_label_order", None)
         self.class_weight_ = checks.class_weights(
             self.class_weight, self.classes_, targets, weights
         )
@@ -129,11 +126,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
 
         def finish(scores: np.ndarray) -> np.ndarray:
-            if self.classes_.size == 2:
-                return (scores[:, 0] >= 0).astype(np.intp)
+            classes, order = self.classes_.size, self._label_order
+            if classes == 2:
+                second = scores >= 0 if order is None else scores > 0
+                return second[:, 0].astype(np.intp)
             if self.break_ties:
-                return votes.ranks(scores, self.classes_.size).argmax(axis=1)
-            return votes.winners(scores, self.classes_.size)
+                return votes.ranks(scores, classes).argmax(axis=1)
+            return votes.winners(scores, classes, order)
 
         winners = self._scores(X, finish, winners_only=not self.break_ties)
         return self.classes_[winners]
@@ -150,23 +149,23 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             return False
         return y.dtype == self.classes_.dtype != object and bool(np.isin(y, self.classes_).all())
 
-    @available_if(_gives_probabilities)
+    @available_if(gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
         """A probability for each row and class. The likeliest need not be `predict`'s class."""
 
         def finish(scores: np.ndarray) -> np.ndarray:
-            if not self.probA_.size:
+            if self.probA_.size < self.intercept_.size:
                 raise NotFittedError(
                     "predict_proba is not available when fitted with probability=False"
                 )
-            if self.classes_.size > 2:
+            if self.classes_.size != 2:
                 return probability.couple(expit(-self.probA_ * scores - self.probB_), self._present)
             odds = self.probB_ - self.probA_ * scores
             return expit(np.hstack([-odds, odds]))
 
         return self._scores(X, finish)
 
-    @available_if(_gives_probabilities)
+    @available_if(gives_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

@@ -16,7 +16,7 @@ import gpusvm
 from gpusvm.host.resources import free_memory
 from gpusvm.model_files.saved import ModelFileError
 
-FORMAT = 1
+FORMAT = 2
 DOCUMENT = "gpusvm.json"
 #: Room for millions of category names. Parsed, a document takes up to 30 times its size.
 MOST_DOCUMENT_BYTES = 64 * 2**20

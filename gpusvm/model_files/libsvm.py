@@ -58,8 +58,12 @@ def write(saved: Saved, file: BinaryIO) -> None:
     }
     if "classes" in fitted:
         header |= {"label": _whole_labels(fitted["classes"])}
-        header |= {part: fitted[part] for part in ("probA", "probB") if fitted[part].size}
+        header |= {x: fitted[x] for x in ("probA", "probB") if fitted[x].size == rho.size}
         header |= {"nr_sv": fitted["n_support"]}
+    if "laplace_scale" in fitted:
+        header["probA"] = fitted["laplace_scale"]
+    if "density_marks" in fitted:
+        header["prob_density_marks"] = fitted["density_marks"]
     if kernel == "precomputed":
         vectors, first_index = sparse.csr_array(fitted["support"][:, np.newaxis] + 1), 0
     else:
@@ -102,7 +106,7 @@ def _whole_labels(classes: np.ndarray) -> list[int]:
 
 
 def read(file: BinaryIO) -> Saved:
-    """Read a model. More than two classes keep the file's order, which settles tied votes."""
+    """Read a model that svm-train wrote."""
     with io.TextIOWrapper(file, "utf-8-sig") as text:
         lines = text.readlines()
     if not lines[-1].endswith("\n"):
@@ -127,19 +131,23 @@ def read(file: BinaryIO) -> Saved:
         "n_support": np.array([len(coef)]),
         "intercept": -np.array(header["rho"], float),
     }
-    order = np.arange(len(coef))
+    fitted["dual_coef"] = np.ascontiguousarray(coef.T)
     if name.endswith("SVC"):
-        sign, order = _read_classes(header, fitted)
-        coef = sign * coef
-    fitted["dual_coef"] = np.ascontiguousarray(coef[order].T)
+        fitted |= _read_classes(header)
+        if len(fitted["classes"]) == 2:  # Of two classes, our scores are positive for the second.
+            fitted |= {part: -fitted[part] for part in ("dual_coef", "intercept")}
+    elif name.endswith("SVR") and "probA" in header:
+        fitted["laplace_scale"] = float(header["probA"][0])
+    elif name == "OneClassSVM" and "prob_density_marks" in header:
+        fitted["density_marks"] = np.array(header["prob_density_marks"], float)
     if kind == "precomputed":
-        serials = sparse.csr_array(vectors)[:, [0]].toarray().ravel().astype(np.int64)[order]
+        serials = sparse.csr_array(vectors)[:, [0]].toarray().ravel().astype(np.int64)
         fitted |= {"support": serials - 1, "n_features_in": int(serials.max(initial=1))}
         layout = Layout(first_index=0)
     else:
-        fitted |= {"support": np.arange(len(order)), "support_vectors": vectors[order]}
+        fitted |= {"support": np.arange(len(coef)), "support_vectors": vectors}
         layout = Layout(n_features=vectors.shape[1], first_index=first_index)
-    if np.size(fitted.get("probA", ())):
+    if "probA" in header or "density_marks" in fitted:
         parameters["probability"] = True
     given = {"kernel": "poly" if kind == "Polynomial" else kernel_type, **parameters}
     return Saved(build_svm(name, given, fitted), layout)
@@ -163,26 +171,16 @@ def _read_vectors(lines: list[str], start: int, columns: int) -> tuple[np.ndarra
     return weights, data.features, data.layout.first_index
 
 
-def _read_classes(header: dict[str, list[str]], fitted: dict[str, Any]) -> tuple[int, np.ndarray]:
-    """Add the classes to `fitted`. Return the sign and the order that our coefficients take."""
-    classes, counts = np.array(header["label"], np.int64), np.array(header["nr_sv"], np.int64)
-    slopes, offsets = (np.array(header.get(part, []), float) for part in ("probA", "probB"))
+def _read_classes(header: dict[str, list[str]]) -> dict[str, np.ndarray]:
+    """What a classifier has for each class or pair, in the file's order."""
+    classes = np.array(header["label"], np.int64)
     if len(set(classes)) != len(classes):
         raise ValueError("a label is given twice")
-    sign, order = 1, np.arange(int(header["total_sv"][0]))
-    # Of two classes, our scores are positive for the greater.
-    if len(classes) == 2 and classes[0] < classes[1]:
-        sign = -1
-    elif len(classes) == 2:
-        order, classes, counts, offsets = (
-            np.roll(order, -counts[0]), classes[::-1], counts[::-1], -offsets
-        )  # fmt: skip
-    fitted |= {
+    if header.get("probA") == [] and len(classes) > 1:
+        raise ValueError("probA has no values")
+    return {
         "classes": classes,
-        "n_support": counts,
-        "intercept": sign * fitted["intercept"],
-        "probA": slopes,
-        "probB": offsets,
+        "n_support": np.array(header["nr_sv"], np.int64),
         "has_weight": np.ones(len(classes), bool),
+        **{part: np.array(header.get(part, []), float) for part in ("probA", "probB")},
     }
-    return sign, order

@@ -8,8 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm import estimators, kernels
+from gpusvm.estimators.base import padded
 from gpusvm.estimators.parameters import check_parameters
+from gpusvm.estimators.uncertainty import MARKS
 from gpusvm.kernels.scale import DataScale
+from gpusvm.model_files.class_order import reordered
 from gpusvm.model_files.saved import ModelFileError
 from gpusvm.solver import HISTORY
 
@@ -22,6 +25,7 @@ KERNELS = {
 _ATTRIBUTES = (
     *("classes_", "class_weight_", "probA_", "probB_", "n_features_in_", "feature_names_in_"),
     *("margin_", "kkt_gap_", "dual_objective_", "converged_", "n_iter_", "fit_status_", "device_"),
+    *("laplace_scale_", "density_marks_"),
 )
 
 
@@ -70,7 +74,10 @@ def describe_svm(svm: Any) -> dict[str, Any]:
         rounds = np.concatenate(svm.history_)
         fitted["history"] = {name: rounds[name] for name in ("steps", "gap", "objective")}
         fitted["history"]["rounds"] = np.array([len(each) for each in svm.history_])
-    return {"parameters": parameters, "fitted": {k: v for k, v in fitted.items() if v is not None}}
+    fitted = {name: value for name, value in fitted.items() if value is not None}
+    if (order := getattr(svm, "_label_order", None)) is not None:
+        fitted = reordered(fitted, order)
+    return {"parameters": parameters, "fitted": fitted}
 
 
 def build_svm(name: str, parameters: Mapping[str, Any], fitted: Mapping[str, Any]) -> Any:
@@ -78,11 +85,13 @@ def build_svm(name: str, parameters: Mapping[str, Any], fitted: Mapping[str, Any
     given = {**parameters, "kernel": _build_kernel(parameters["kernel"]), "checkpoint": None}
     svm = SVMS[name](**given)
     check_parameters(svm)
+    kernel = _build_kernel(fitted["kernel"])
+    _check(name.endswith("SVC"), kernel, fitted)
+    if "classes" in fitted and (np.diff(order := fitted["classes"].argsort()) < 0).any():
+        fitted, svm._label_order = reordered(fitted, order), order.argsort()
     for attribute in _ATTRIBUTES:
         if attribute[:-1] in fitted:
             setattr(svm, attribute, fitted[attribute[:-1]])
-    kernel = _build_kernel(fitted["kernel"])
-    _check(name.endswith("SVC"), kernel, fitted)
     vectors = fitted["support" if kernel == "precomputed" else "support_vectors"]
     numbers = (fitted[part] for part in ("support", "n_support", "dual_coef", "intercept"))
     svm._set_model(kernel, vectors, *numbers)
@@ -115,6 +124,11 @@ def _check(classifies: bool, kernel: Any, fitted: Mapping[str, Any]) -> None:
     if classifies:
         calibrated = ("f", (pairs if len(fitted["probA"]) else 0,))
         expected |= {"probA": calibrated, "probB": calibrated, "has_weight": ("b", (classes,))}
+    if "density_marks" in fitted:
+        expected["density_marks"] = ("f", (MARKS,))
+    for name in fitted.keys() & {"laplace_scale", "score_unit"}:
+        if not 0 <= fitted[name] < np.inf:
+            raise ValueError(f"{name} is {fitted[name]}")
     if kernel != "precomputed":
         expected["support_vectors"] = ("f", (count, width))
         if kernel.resolved(DataScale(np.ones((1, 1)))) != kernel:
@@ -135,8 +149,7 @@ def _check(classifies: bool, kernel: Any, fitted: Mapping[str, Any]) -> None:
 def widened(svm: Any, width: int) -> Any:
     """A copy for rows with more features, in which the support vectors are zero."""
     wider, expansion = copy.copy(svm), svm._expansion
-    vectors = sparse.csr_array(expansion.support, copy=True)
-    vectors.resize(vectors.shape[0], width)
+    vectors = padded(expansion.support, width)
     wider._set_model(
         svm.kernel_, vectors, svm.support_, svm.n_support_, expansion.coef, svm.intercept_
     )

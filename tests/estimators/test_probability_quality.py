@@ -69,7 +69,7 @@ def test_discrete_data_gets_each_cells_share(form, rows, kind, parameters):
     assert np.abs(model.predict_proba(table)[:, 1] - shares).mean() < 0.06
 
 
-@pytest.mark.parametrize("layout", ["sparse", "precomputed", "function"])
+@pytest.mark.parametrize("layout", ["sparse", "precomputed", "function", "texts"])
 def test_discrete_data_is_told_in_every_layout(layout, device):
     case = counted(cells(seeded(), 1000, 3))
     expected = fitted(case, gamma=1).predict_proba(case.X)
@@ -81,6 +81,10 @@ def test_discrete_data_is_told_in_every_layout(layout, device):
         "sparse": (sparse.csr_array(case.X), "rbf"),
         "precomputed": (rbf(case.X, case.X), "precomputed"),
         "function": (case.X, rbf),
+        "texts": (
+            [" ".join(map(str, row)) for row in case.X],
+            lambda A, B: rbf(np.loadtxt(A, ndmin=2), np.loadtxt(B, ndmin=2)),
+        ),
     }[layout]
     model = fitted(case._replace(X=X), kernel=kernel, gamma=1, device=device)
     assert_allclose(model.predict_proba(X), expected, atol=0.01)

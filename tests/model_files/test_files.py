@@ -160,6 +160,14 @@ def test_format_1_opens_for_good():
     assert_allclose(load(FIXTURES / "sparse.gpusvm").decision_function(matrix), expected["scores"])
 
 
+def test_format_1_with_unsorted_classes_is_sorted_and_keeps_its_ties():
+    model, rows = load(FIXTURES / "unsorted.gpusvm"), [[0, 0], [5, 0], [0, 5], [-5, -5], [0, 1]]
+    assert model.classes_.tolist() == [1, 2, 3]
+    assert model.predict(rows).tolist() == [3, 3, 1, 2, 1]
+    expected = [[0.4579, 0.2377, 0.3044], [0.0027, 0, 0.9973]]
+    assert_allclose(model.predict_proba(rows[:2]), expected, atol=1e-4)
+
+
 def rewritten(path, change, compression=zipfile.ZIP_STORED):
     """Save a model, then let `change` edit its document and its members."""
     save(SVC().fit(sparse.csr_matrix(X), THREE), path)
@@ -194,7 +202,7 @@ def with_huge_header(document, members):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda document, _: document.update(format=2), "format 2.*upgrade"),
+        (lambda document, _: document.update(format=3), "format 3.*upgrade"),
         (lambda document, _: document["model"].update(type="os.system"), "no part of a model"),
         (lambda document, _: document["model"]["parameters"].update(C=-1), "'C' parameter"),
         (lambda document, _: document["model"]["fitted"]["kernel"].update(gamma="scale"), "gamma"),

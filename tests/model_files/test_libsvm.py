@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from gpusvm import SVC, load, save
+from gpusvm import SVC, SVR, OneClassSVM, load, save
 from gpusvm.cli import main
 from gpusvm.model_files import ModelFileError
 
@@ -96,6 +98,90 @@ def test_probabilities(y, trainer, tools):
         assert np.mean(ours[:, 0] == theirs[:, 0]) > 0.97
 
 
+def through_files(model):
+    """The model, and what is read from each kind of file that it is saved to."""
+    yield model
+    for format in ("gpusvm", "libsvm"):
+        save(model, "again", format)
+        yield load("again")
+
+
+@pytest.mark.parametrize("kernel", [0, 2, 4])
+@pytest.mark.parametrize("seed", range(2))
+def test_classes_are_sorted_and_ties_go_as_in_libsvm(kernel, seed, tools):
+    write_files(np.random.default_rng(seed).choice([7, -2, 5, 3, 4], 200), kernel == 4, 4)
+    run(f"svm-train -t {kernel} -c 9 -b 1 train model", "svm-predict test model labels")
+    run("svm-predict -b 1 test model chances")
+    order = np.loadtxt("chances", max_rows=1, usecols=range(1, 6)).argsort()
+    rows = X[120:] @ X[:120].T if kernel == 4 else X[120:, :4]
+    for model in through_files(load("model")):
+        assert model.classes_.tolist() == [-2, 3, 4, 5, 7]
+        assert_array_equal(model.predict(rows), np.loadtxt("labels"))
+        theirs = np.loadtxt("chances", skiprows=1)[:, 1 + order]
+        assert_allclose(model.predict_proba(rows), theirs, atol=5e-3)
+    first_of_sorted = model.classes_[model.decision_function(rows).round().argmax(axis=1)]
+    assert (first_of_sorted != model.predict(rows)).any()
+    run("svm-predict test again exported")
+    assert_array_equal(np.loadtxt("exported"), np.loadtxt("labels"))
+
+
+def test_metrics_read_the_columns_of_a_loaded_model(tools):
+    y = np.array([3, 1, 2])[X[:, :3].argmax(axis=1)]
+    write_files(y)
+    run("svm-train -t 0 -b 1 train model")
+    assert roc_auc_score(y, load("model").predict_proba(X[:, :4]), multi_class="ovr") > 0.98
+
+
+@pytest.mark.parametrize("flags", ["-t 0", "-t 2", "-s 2", "-s 3 -t 1"])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_a_model_scores_features_that_no_support_vector_has(flags, layout, tools):
+    write_files(SIGNS)
+    run(f"svm-train {flags} train model", "svm-predict test model theirs")
+    run("svm-predict train model own")
+    for model in through_files(load("model")):
+        assert_allclose(model.predict(layout(X[120:])), np.loadtxt("theirs"), atol=1e-9)
+        own = layout(X[:120] * [1, 1, 1, 1, 0])
+        assert np.isclose(model.predict(own), np.loadtxt("own"), atol=1e-9).all()
+        with pytest.raises(ValueError, match="expecting 4 features"):
+            model.predict(X[:, :3])
+
+
+def test_a_model_of_one_label(tools):
+    write_files(np.full(200, 5))
+    run("svm-train -b 1 train model")
+    for model in through_files(load("model")):
+        assert model.predict(X[:2]).tolist() == [5, 5]
+        assert model.predict_proba(X[:2]).tolist() == [[1], [1]]
+    run("svm-predict -b 1 test again theirs")
+    assert_array_equal(np.loadtxt("theirs", skiprows=1), [[5, 1]] * 80)
+
+
+def test_the_laplace_scale_passes_both_ways(tools):
+    write_files(VALUES)
+    run("svm-train -s 3 -b 1 -g 0.25 train model")
+    ours = SVR(gamma=0.25, probability=True).fit(X[:120, :4], VALUES[:120])
+    assert ours.laplace_scale_ == pytest.approx(load("model").laplace_scale_, rel=0.15)
+    assert {model.laplace_scale_ for model in through_files(ours)} == {ours.laplace_scale_}
+    words = ["svm-predict", "-b", "1", "test", "again", "theirs"]
+    assert f"sigma={ours.laplace_scale_:g}" in subprocess.check_output(words, text=True)
+
+
+def test_one_class_probabilities_pass_both_ways(tools):
+    write_files(SIGNS, test_width=4)
+    ours = OneClassSVM(gamma=0.05, nu=0.4, probability=True).fit(X[:120, :4])
+    expected = ours.predict_proba(X[120:, :4])
+    for model in through_files(ours):
+        assert_array_equal(model.predict_proba(X[120:, :4]), expected)
+    words = ["svm-train", "-s", "2", "-g", "0.05", "-n", "0.4", "-b", "1", "train", "model"]
+    if subprocess.run(words, capture_output=True).returncode:
+        pytest.skip("this LIBSVM is too old for one-class probabilities")
+    run("svm-predict -b 1 test again exported", "svm-predict -b 1 test model theirs")
+    assert_allclose(np.loadtxt("exported", skiprows=1)[:, [2, 1]], expected)
+    found = load("model").predict_proba(X[120:, :4])
+    assert_allclose(np.loadtxt("theirs", skiprows=1)[:, [2, 1]], found)
+    assert np.abs(found - expected).mean() < 0.03
+
+
 @pytest.mark.parametrize("width", [2, 5])
 def test_test_file_of_another_width(width, tools):
     write_files(SIGNS, test_width=width)
@@ -149,6 +235,7 @@ def test_model_written_by_hand(tmp_path):
     model = load(tmp_path / "model")
     assert model.decision_function([[0], [3]]).tolist() == [-1, 2]
     assert model.support_vectors_.tolist() == [[0], [2]]
+    assert model.predict([[1], [1.1]]).tolist() == [-1, 1]  # A score of 0 is the second label's.
 
 
 @pytest.mark.parametrize(
