@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
 
 from gpusvm import SVC, NuSVC
 from gpusvm.gram.base import Gram
@@ -75,7 +76,8 @@ def test_a_limit_leaves_a_usable_model_and_a_warning(model, limit, value, device
     assert caught[0].filename == __file__
     assert (model.converged_.tolist(), model.fit_status_) == ([False], 1)
     assert np.max(model.n_iter_) == int(value)
-    assert np.isfinite(scores(model, X)).all()
+    expected = model.kernel_(X)[:, model.support_] @ model.dual_coef_[0] + model.intercept_
+    assert_allclose(scores(model, X), expected, atol=model.tol)
     if model.get_params().get("loss", "hinge") == "hinge" and not hasattr(model, "nu"):
         assert_allclose(model.kkt_gap_, oracle.true_gap(model, X, y), rtol=1e-5)
     fit_right(model.set_params(max_iter=-1, max_time=None, warm_start=True), X, y)
@@ -86,7 +88,7 @@ def test_a_limit_leaves_a_usable_model_and_a_warning(model, limit, value, device
 def test_an_unfinished_nu_is_not_mistaken_for_one_that_is_too_small(nu, steps):
     with pytest.warns(ConvergenceWarning):
         model = NuSVC(nu=nu, max_iter=steps, probability=True).fit(X, Y)
-    assert np.isfinite(model.predict_proba(X)).all()
+    assert log_loss(Y, model.predict_proba(X)) < 1.05 * np.log(2)
 
 
 def test_a_tolerance_below_float64_ends_with_a_warning(device):

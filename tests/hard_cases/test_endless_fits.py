@@ -82,7 +82,9 @@ def test_a_regression_with_no_support_vector(kernel, y, device):
 def test_one_class_at_the_ends_of_nu(nu, count, device):
     X = normal(count, 5)
     model = fit_right(OneClassSVM(nu=nu, max_iter=STEPS, device=device), X)
-    assert np.isfinite(model.decision_function(X)).all()
+    found = model.decision_function(X)
+    assert np.isfinite(found).all()
+    assert (found < -2 * model.tol * min(1, nu * count)).mean() <= nu <= model.support_.size / count
 
 
 def test_an_infeasible_nu_is_refused_before_any_kernel_value(monkeypatch):
