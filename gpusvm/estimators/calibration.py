@@ -19,6 +19,8 @@ ROWS_AT_ONCE = 2**17
 #: In Platt's targets, a row that is held out whole counts as at most this many copies. So huge
 #: weights do not switch off the guard against overfitting.
 MAX_COPIES = 4
+#: The observations from which a class counts as large.
+LARGE_CLASS = 10
 #: Where a pair's classes have mean scores nearer than this, C limits the scores, and they grow with
 #: the total weight. Its folds are then given the whole pair's weight, to score as it does.
 SQUEEZED_DISTANCE = 1.0
@@ -74,6 +76,8 @@ def _score_folds(
     )
     # If a class cannot spare a row for each fold, its pairs are scored by their full models.
     too_few = counts.round() < FOLDS
+    # Two single rows beside a large class are an exception: the full model would overfit them.
+    too_few &= ~((counts.round() == 2) & (totals < FOLDS) & (counts[:, ::-1] >= LARGE_CLASS))
     emptied = (pairs.class_sums(shares < 1) == 0).reshape(-1, 2 * FOLDS)
     usable = ~(too_few.any(axis=1) | emptied.any(axis=1))
     counts = np.maximum(counts, np.where(too_few, totals, totals.clip(max=MAX_COPIES * counts)))

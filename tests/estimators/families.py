@@ -109,6 +109,7 @@ FAMILIES = {
     "large weights": lambda r: scaled(blobs(r, [30, 30], distance=1.5), 1000),
     "tiny classes": lambda r: blobs(r, [1, 2, 3, 5, 40], distance=2),
     "tiny classes that overlap": lambda r: blobs(r, [2, 2, 2, 2], distance=0.3),
+    "a tiny class of noise": lambda r: blobs(r, [2, 100], distance=0, C=100),
     "classes of one point": lambda r: points(r, 6, 1, 10),
     "classes of two points": lambda r: points(r, 4, 2, 10),
     "many classes": lambda r: blobs(r, [12] * 15, distance=1.5),

@@ -35,6 +35,7 @@ REFERENCE_LOG_LOSSES = {
     "large weights": (0.1113, 0.1013),
     "tiny classes": (0.3166, 0.273),
     "tiny classes that overlap": (1.525, 1.516),
+    "a tiny class of noise": (0.1053, 0.1066),
     "classes of one point": (0.3376, 3.42),
     "classes of two points": (0.1141, 3.345),
     "many classes": (1.128, 1.095),
