@@ -34,6 +34,10 @@ def predict(
         bool | None,
         typer.Option(help="Add probabilities, and predict the likeliest class. Also -b 1."),
     ] = None,
+    range_file: Annotated[
+        Path | None,
+        typer.Option("--range", "-r", metavar="FILE", help="Scale DATA as svm-scale -r FILE does."),
+    ] = None,
     positive: Annotated[str | None, typer.Option(help="The class to report on.")] = None,
     labels: Annotated[
         bool, typer.Option(help="Report on the file's labels, if it has any.")
@@ -47,6 +51,7 @@ def predict(
 ) -> None:
     """Predict for a data file, and report how well if it has labels."""
     from gpusvm.backends.select import choose_backend
+    from gpusvm.data.ranges import Ranges
     from gpusvm.estimators.parameters import check_parameters
     from gpusvm.model_files import read_model
     from gpusvm.workflow import drift, metrics, outputs, predictions, wording
@@ -56,18 +61,26 @@ def predict(
     format = outputs.Output.named(output, bool(keep))
     saved = read_model(model)
     if output:
+        inputs = [data, model, range_file] if range_file else [data, model]
         destinations.check_predictions_destination(
-            output, [data, model], lambda path: predictions.may_hold_features(path, saved), force
+            output, inputs, lambda path: predictions.may_hold_features(path, saved), force
         )
     check_parameters(saved.svm.set_params(device=device))
     choose_backend(device, 0)  # A model falls back to the CPU, but a named card must work.
     classes = getattr(saved.svm, "classes_", None)
     default = getattr(saved.model, "pos_label", saved.positive)
     saved = dataclasses.replace(saved, positive=choose_positive(positive, classes, default))
-    if probability and not hasattr(saved.model, "predict_proba"):
-        raise ValueError(f"{model} gives no probabilities; train a classifier with -b 1")
+    scale = predictions.laplace_scale(saved)
+    if probability and scale is None and not hasattr(saved.model, "predict_proba"):
+        raise ValueError(f"{model} gives no probabilities; train it with -b 1")
+    if range_file and not predictions.takes_ranges(saved):
+        raise ValueError(
+            f"--range scales a matrix of features, and {model} takes none; leave it out"
+        )
+    ranges = Ranges.read(range_file) if range_file else None
 
     rows = predictions.read_like(data, saved, reading, keep or (), labels)
+    rows = predictions.scaled_by(ranges, rows) if ranges else rows
     rows = (
         drift.without_placeholders(rows, classes)
         if labels
@@ -77,9 +90,11 @@ def predict(
     differences = drift.compare_columns(saved.steps[0], rows.features, reading.allow or (), data)
     wanted = bool(format.suffix) if probability is None else probability
     result = predictions.predict(saved, rows.features, wanted)
-    if probability and not hasattr(saved.model, "threshold"):
+    if probability and classes is not None and not hasattr(saved.model, "threshold"):
         result = predictions.likeliest(result)
     report = metrics.measure(result, rows.labels) | differences
+    if wanted and scale is not None:
+        report["laplace_scale"] = scale
     if output:
         _write(output, format.contents(result, rows.kept))
     elif json:

@@ -75,7 +75,7 @@ def describe_svm(svm: Any) -> dict[str, Any]:
         fitted["history"] = {name: rounds[name] for name in ("steps", "gap", "objective")}
         fitted["history"]["rounds"] = np.array([len(each) for each in svm.history_])
     fitted = {name: value for name, value in fitted.items() if value is not None}
-    if (order := getattr(svm, "_label_order", None)) is not None:
+    if (order := label_order(svm)) is not None:
         fitted = reordered(fitted, order)
     return {"parameters": parameters, "fitted": fitted}
 
@@ -144,6 +144,18 @@ def _check(classifies: bool, kernel: Any, fitted: Mapping[str, Any]) -> None:
         raise ValueError(f"the counts of support vectors do not add up to {count}")
     if (support < 0).any() or (kernel == "precomputed" and (support >= width).any()):
         raise ValueError("a support vector is not among the training rows")
+
+
+def label_order(svm: Any) -> np.ndarray | None:
+    """The places in `classes_` of the labels in LIBSVM's file. None if those were sorted."""
+    return getattr(svm, "_label_order", None)
+
+
+def renumber_columns(svm: Any, columns: np.ndarray, width: int) -> None:
+    """Let an SVM that was fitted on some `columns` of a precomputed kernel take all `width`."""
+    support, coef = columns[svm.support_], svm._expansion.coef
+    svm._set_model(svm.kernel_, support, support, svm.n_support_, coef, svm.intercept_)
+    svm.n_features_in_ = width
 
 
 def widened(svm: Any, width: int) -> Any:

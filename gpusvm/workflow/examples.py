@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from gpusvm.data import Data, DataError, Layout, read_data
 from gpusvm.workflow.recipe import Reading, Recipe
@@ -63,16 +64,28 @@ def read_training(
     return examples, data.layout, list(data.notes)
 
 
-def gram_columns(features: Any, layout: Layout, training: bool) -> np.ndarray:
+def gram_columns(features: Any, layout: Layout) -> np.ndarray:
     """A precomputed kernel's values, without the serial numbers that LIBSVM text puts first."""
     if layout.kinds:
         raise DataError("a precomputed kernel must be LIBSVM text or .npz, not a table")
     values = features if isinstance(features, np.ndarray) else features.toarray()
-    if layout.first_index == 1:
-        return values
-    if training and not np.array_equal(values[:, 0], np.arange(len(values)) + 1):
-        raise DataError("a precomputed kernel's rows must start with 0:1, 0:2, ... in this order")
-    return values[:, 1:]
+    return values if layout.first_index == 1 else values[:, 1:]
+
+
+def own_columns(features: Any, layout: Layout) -> np.ndarray | None:
+    """For each training row of a precomputed kernel, its column among the `gram_columns`.
+
+    That is its serial number less 1. None if the rows are those of all the columns, in order.
+    """
+    if layout.kinds or layout.first_index == 1:
+        return None
+    serials, count = sparse.csr_array(features[:, [0]]).toarray().ravel(), features.shape[1] - 1
+    if (wrong := (serials < 1) | (serials > count) | (serials % 1 != 0)).any():
+        raise DataError(
+            f"row {wrong.argmax() + 1} of the precomputed kernel has the serial number "
+            f"{serials[wrong.argmax()]:g}; start each row with one of 0:1 to 0:{count}"
+        )
+    return None if np.array_equal(serials, np.arange(count) + 1) else serials.astype(np.int64) - 1
 
 
 def hold_out(examples: Examples, recipe: Recipe) -> tuple[Examples, Examples]:

@@ -8,16 +8,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from gpusvm.data import cells, formats
-from gpusvm.workflow.predictions import Predictions
+from gpusvm.workflow.predictions import Predictions, in_libsvm_order
 from gpusvm.workflow.wording import printable
 
 Kept = Mapping[str, Sequence[Any]]
 
 #: By suffix: the module that writes the format, and the extra that brings it.
 _LIBRARIES = {".xlsx": ("xlsxwriter", "excel"), ".parquet": ("pyarrow", "parquet")}
+#: The columns of a one-class model's probabilities.
+_NOVELTY = ("outlier", "normal")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
@@ -62,9 +62,12 @@ def as_lines(predictions: Predictions) -> str:
     """One prediction a line. With probabilities, svm-predict's layout."""
     rows = [[value] for value in predictions.values.tolist()]
     if predictions.probabilities is not None:
-        chances = predictions.probabilities.tolist()
-        rows = [row + each for row, each in zip(rows, chances, strict=True)]
-        rows.insert(0, ["labels", *np.asarray(predictions.classes).tolist()])
+        if predictions.classes is None:
+            header, chances = ["label", *_NOVELTY[::-1]], predictions.probabilities[:, ::-1]
+        else:
+            classes, chances = in_libsvm_order(predictions)
+            header = ["labels", *classes.tolist()]
+        rows = [header, *(row + each for row, each in zip(rows, chances.tolist(), strict=True))]
     return "".join(" ".join(printable(cells.to_text(x)) for x in row) + "\n" for row in rows)
 
 
@@ -83,7 +86,9 @@ def _columns(predictions: Predictions, kept: Kept) -> list[tuple[str, Sequence[A
     elif scores is not None:
         columns[f"score_{cells.to_text(predictions.positive)}" if names else "score"] = scores
     if (chances := predictions.probabilities) is not None:
-        columns |= {f"probability_{name}": x for name, x in zip(names, chances.T, strict=True)}
+        columns |= {
+            f"probability_{name}": x for name, x in zip(names or _NOVELTY, chances.T, strict=True)
+        }
     inputs = [(f"input_{name}" if name in columns else name, x) for name, x in kept.items()]
     return [*inputs, *((name, column.tolist()) for name, column in columns.items())]
 

@@ -11,9 +11,10 @@ from scipy import sparse
 
 from gpusvm.data import Data, DataError, Layout
 from gpusvm.data.files import is_plain_list
+from gpusvm.data.ranges import Ranges
 from gpusvm.data.result import OtherColumnsError
 from gpusvm.model_files import Saved
-from gpusvm.model_files.svms import widened
+from gpusvm.model_files.svms import label_order, widened
 from gpusvm.workflow.examples import gram_columns, read
 from gpusvm.workflow.recipe import Reading, task_of
 from gpusvm.workflow.thresholds import probabilities_of
@@ -32,6 +33,8 @@ class Predictions:
     positive: Any = None
     scores: np.ndarray | None = None
     probabilities: np.ndarray | None = None
+    #: The classes' places in the order of LIBSVM's model file, if that is not sorted.
+    label_order: np.ndarray | None = None
 
 
 def from_scores(saved: Saved, scores: np.ndarray) -> Predictions:
@@ -41,7 +44,7 @@ def from_scores(saved: Saved, scores: np.ndarray) -> Predictions:
         return Predictions(task, scores.ravel())
     if classes is None:
         return Predictions(task, np.where(scores > 0, 1, -1), scores=scores)
-    if len(classes) > 2:
+    if len(classes) != 2:
         # A class's score is its votes, plus less than a third of a vote.
         winners = (scores if saved.svm.break_ties else scores.round()).argmax(axis=1)
         return Predictions(task, classes[winners], classes, scores=scores)
@@ -65,7 +68,7 @@ def read_like(
     if saved.svm.kernel == "precomputed":
         like = Layout(first_index=int(path.suffix.lower() == ".npz"))
         data = read(path, reading, like=like, keep=keep, regression=regression)
-        return replace(data, features=gram_columns(data.features, like, training=False))
+        return replace(data, features=gram_columns(data.features, like))
     like = saved.layout or _implied_layout(saved)
     return read(path, reading, like=like, keep=keep, regression=regression, labelled=labelled)
 
@@ -105,8 +108,10 @@ def predict(saved: Saved, features: Any, probabilities: bool = False) -> Predict
         svm.decision_function_shape = "ovr"
     scores = getattr(model, "decision_function", model.predict)(features)
     result = from_scores(saved, scores)
-    if getattr(model, "response_method", "decision_function") != "decision_function":
-        result = replace(result, values=model.predict(features))
+    order = label_order(svm)
+    by_scores = getattr(model, "response_method", "decision_function") == "decision_function"
+    if order is not None or not by_scores:  # Then the scores do not tell how ties are settled.
+        result = replace(result, values=model.predict(features), label_order=order)
     if probabilities and hasattr(model, "predict_proba"):
         result = replace(result, probabilities=model.predict_proba(features))
     return result
@@ -134,7 +139,37 @@ def _conform(saved: Saved, features: Any) -> tuple[Saved, Any]:
     return saved, features
 
 
+def in_libsvm_order(predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and their columns of probabilities, as svm-predict would list them."""
+    classes, chances = np.asarray(predictions.classes), np.asarray(predictions.probabilities)
+    order = predictions.label_order
+    return (classes, chances) if order is None else (classes[order], chances[:, order])
+
+
 def likeliest(predictions: Predictions) -> Predictions:
     """Each row's most probable class in place of the one that its scores give, as in LIBSVM."""
-    winners = np.argmax(np.asarray(predictions.probabilities), axis=1)
-    return replace(predictions, values=np.asarray(predictions.classes)[winners])
+    classes, chances = in_libsvm_order(predictions)
+    return replace(predictions, values=classes[chances.argmax(axis=1)])
+
+
+def laplace_scale(saved: Saved) -> float | None:
+    """The scale of a regression's errors in its target's own units, if it was estimated."""
+    scale = getattr(saved.svm, "laplace_scale_", None)
+    if scale is not None and hasattr(saved.model, "transformer_"):
+        return float(np.ptp(saved.model.transformer_.inverse_transform([[0], [scale]])))
+    return scale
+
+
+def scaled_by(ranges: Ranges, rows: Data) -> Data:
+    """The rows as `svm-scale -r` would write them."""
+    features = ranges.scale_features(rows.features, rows.layout.first_index)
+    if ranges.labels is None:
+        return replace(rows, features=features)
+    labels = None if rows.labels is None else ranges.scale_labels(rows.labels)
+    note = "the range file scales the labels too, so predictions and errors are in those units"
+    return replace(rows, features=features, labels=labels, notes=(*rows.notes, note))
+
+
+def takes_ranges(saved: Saved) -> bool:
+    """Whether the model's rows are a matrix of features, which is all that svm-scale scales."""
+    return saved.svm.kernel != "precomputed" and not (saved.layout or _implied_layout(saved)).kinds

@@ -11,8 +11,9 @@ import numpy as np
 from gpusvm.data import Layout
 from gpusvm.estimators import checks
 from gpusvm.model_files import Saved
+from gpusvm.model_files.svms import renumber_columns
 from gpusvm.workflow import drift, fitting, metrics, pipeline, summary, thresholds
-from gpusvm.workflow.examples import Examples, gram_columns, hold_out, read_training
+from gpusvm.workflow.examples import Examples, gram_columns, hold_out, own_columns, read_training
 from gpusvm.workflow.fitting import Grid
 from gpusvm.workflow.labels import check_not_amounts, choose_positive
 from gpusvm.workflow.predictions import Predictions, from_scores, predict, read_like
@@ -56,7 +57,10 @@ def train(
     notes[:0] = [note for note in reading_notes if not (scaled and "scaling may help" in note)]
     if recipe.type is None and examples.labels is not None:
         check_not_amounts(examples.labels, layout.target, notes)
+    columns = own_columns(examples.features, layout) if svm.kernel == "precomputed" else None
     examples, test = _split(examples, layout, recipe, svm, notes)
+    if columns is not None:
+        examples = replace(examples, features=examples.features[:, columns])
     classes = None
     if recipe.task == "classification":
         classes, _ = checks.labels(svm, examples.labels, len(examples.numbers))
@@ -78,6 +82,8 @@ def train(
         scores = fitting.out_of_fold_scores(search, assembly.prefix, examples)
     else:
         saved = Saved(fitting.fit(assembly, examples, recipe, progress), layout, positive)
+    if columns is not None:
+        renumber_columns(saved.svm, columns, layout.n_features - 1)
     report: dict[str, Any] = {
         "data": summary.of_data(saved, len(examples.numbers), examples.labels),
         "model": summary.of_svm(saved),
@@ -123,7 +129,7 @@ def _split(
     if svm.kernel == "precomputed":
         if recipe.scale or recipe.holdout is not None:
             raise ValueError("a precomputed kernel takes no scaling or holdout; use a test file")
-        examples = replace(examples, features=gram_columns(examples.features, layout, True))
+        examples = replace(examples, features=gram_columns(examples.features, layout))
     elif recipe.scale:
         examples = replace(examples, features=pipeline.dense_if_small(examples.features))
     if recipe.holdout is not None:

@@ -74,6 +74,8 @@ def measure_lines(measures: Mapping[str, Any]) -> Iterator[str]:
         yield f"  {measures['inside']:.3%} inside the boundary"
     if "rmse" in measures:
         yield "  RMSE {rmse:.6g}, MAE {mae:.6g}, R² ".format_map(measures) + _four(measures["r2"])
+    if "laplace_scale" in measures:
+        yield f"  an error z has the density exp(-|z|/σ)/2σ, with σ = {measures['laplace_scale']:g}"
     if "accuracy" in measures:
         majority = measures["majority"]
         yield (

@@ -186,7 +186,7 @@ def test_warning_is_one_line(gpusvm):
         ("train churn.csv -g wide", "'gamma' parameter"),
         ("train churn.csv -s 7", "the type is '7'"),
         ("train churn.csv -s 3", "'status'"),
-        ("train churn.csv -s 3 -b 1", "probability does not apply"),
+        ("train churn.csv -s 3 --break-ties", "break_ties does not apply"),
         ("train churn.csv -t 'print(1)'", "print is not one of"),
         ("train churn.csv -t 'RBF()' -g 1", "carries its own"),
         ("train churn.csv -wleft 2", "'left' is not among the classes"),

@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -92,9 +94,9 @@ def test_probabilities(y, trainer, tools):
     for model in ["exported", "first"][: 1 + (trainer == "svm-train")]:
         ours, theirs = both_predict(model, "-b 1")
         headers = [Path(x).read_text().split("\n")[0].split()[1:] for x in ("ours", "theirs")]
-        order = [1 + headers[0].index(label) for label in headers[1]]
+        assert headers[0] == headers[1]
         # LIBSVM couples pairs by an iteration that stops early.
-        assert_allclose(ours[:, order], theirs[:, 1:], atol=5e-3)
+        assert_allclose(ours[:, 1:], theirs[:, 1:], atol=5e-3)
         assert np.mean(ours[:, 0] == theirs[:, 0]) > 0.97
 
 
@@ -122,7 +124,9 @@ def test_classes_are_sorted_and_ties_go_as_in_libsvm(kernel, seed, tools):
     first_of_sorted = model.classes_[model.decision_function(rows).round().argmax(axis=1)]
     assert (first_of_sorted != model.predict(rows)).any()
     run("svm-predict test again exported")
-    assert_array_equal(np.loadtxt("exported"), np.loadtxt("labels"))
+    run("gpusvm predict test model ours")
+    for name in ("exported", "ours"):
+        assert_array_equal(np.loadtxt(name), np.loadtxt("labels"))
 
 
 def test_metrics_read_the_columns_of_a_loaded_model(tools):
@@ -154,6 +158,8 @@ def test_a_model_of_one_label(tools):
         assert model.predict_proba(X[:2]).tolist() == [[1], [1]]
     run("svm-predict -b 1 test again theirs")
     assert_array_equal(np.loadtxt("theirs", skiprows=1), [[5, 1]] * 80)
+    assert_array_equal(*both_predict("model"))
+    assert_array_equal(*both_predict("model", "-b 1"))
 
 
 def test_the_laplace_scale_passes_both_ways(tools):
@@ -180,6 +186,88 @@ def test_one_class_probabilities_pass_both_ways(tools):
     found = load("model").predict_proba(X[120:, :4])
     assert_allclose(np.loadtxt("theirs", skiprows=1)[:, [2, 1]], found)
     assert np.abs(found - expected).mean() < 0.03
+    assert_allclose(*both_predict("model", "-b 1"))
+
+
+def test_the_command_line_gives_one_class_probabilities(tools):
+    write_files(SIGNS, test_width=4)
+    run("gpusvm train -s 2 -b 1 train own", "gpusvm predict -b 1 test own lines")
+    run("gpusvm predict test own table.csv")
+    model = load("own")
+    expected = np.c_[model.predict(X[120:, :4]), model.predict_proba(X[120:, :4])[:, ::-1]]
+    assert Path("lines").read_text().startswith("label normal outlier\n")
+    assert_allclose(np.loadtxt("lines", skiprows=1), expected)
+    table = np.genfromtxt("table.csv", delimiter=",", names=True)
+    assert_allclose(table["probability_normal"], expected[:, 1])
+
+
+def test_the_command_line_reports_the_laplace_scale_in_the_targets_units(tools, capsys):
+    write_files(100 * VALUES)
+    run("svm-train -s 3 -c 100 -p 10 -b 1 train model", "svm-predict -b 1 test model theirs")
+    run("gpusvm train -s 3 -b 1 --scale-target train own")
+    scales = []
+    for model in ("own", "model"):
+        capsys.readouterr()
+        run(f"gpusvm predict -b 1 test {model} ours --json")
+        scales.append(json.loads(capsys.readouterr().out)["laplace_scale"])
+    assert_allclose(np.loadtxt("ours"), np.loadtxt("theirs"))
+    assert f"probA {scales[1]:.17g}" in Path("model").read_text()
+    assert scales[0] == pytest.approx(scales[1], rel=0.2)
+
+
+@pytest.mark.parametrize("rows", [120, 70])
+@pytest.mark.parametrize("flags", ["", "-s 3"])
+def test_a_precomputed_training_file_in_any_order(rows, flags, tools):
+    write_files(SIGNS, precomputed=True)
+    lines = np.random.default_rng(0).permutation(Path("train").read_text().splitlines(True))
+    Path("train").write_text("".join(lines[:rows]))
+    run(f"svm-train -t 4 -e 1e-8 {flags} train model", "svm-predict test model expected")
+    run(
+        f"gpusvm train -t 4 -e 1e-8 {flags} -v 3 --test test train own",
+        "gpusvm export own exported",
+    )
+    run("gpusvm predict test own direct")
+    for found in (np.loadtxt("direct"), *both_predict("exported")):
+        assert_allclose(found, np.loadtxt("expected"), atol=1e-4)
+
+
+def test_a_serial_number_without_a_column_is_refused(tools, capsys):
+    Path("train").write_text("1 0:1 1:1 2:0\n-1 0:3 1:0 2:1\n")
+    assert main(["train", "-t", "4", "train"]) == 1
+    assert "row 2 of the precomputed kernel has the serial number 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", ["", "-l 0", "-l 2 -u 5 -y 0 1"])
+@pytest.mark.parametrize("width", [2, 5])
+def test_a_range_file_is_applied_as_by_svm_scale(flags, width, tools):
+    write_files(VALUES, test_width=width)
+    for name in ("train", "test"):  # The first feature has no negative values, the second just one.
+        text = re.sub(r" 1:-\S+", "", Path(name).read_text())
+        Path(name).write_text(re.sub(r" 2:\S+", " 2:7", text) if name == "train" else text)
+    for words, name in ((f"{flags} -s ranges train", "train"), ("-r ranges test", "test")):
+        scaled = subprocess.run(["svm-scale", *words.split()], check=True, capture_output=True)
+        Path(f"{name}.scaled").write_bytes(scaled.stdout)
+    run("svm-train -s 3 -p 0.01 train.scaled model", "svm-predict test.scaled model theirs")
+    run("gpusvm predict --range ranges test model ours")
+    assert_allclose(np.loadtxt("ours"), np.loadtxt("theirs"), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "expected the line 'x', but the file ends"),
+        ("1 1:2\n", "line 1: expected the line 'x'"),
+        ("x\n-1 1\n1 0\n", "line 3: expected 3 numbers"),
+        ("y\n0 1\n0 nan\n", "line 3: expected 2 numbers"),
+        ("x\n-1 1\n2 0 1\n2 0 1\n", "line 4: expected a rising index"),
+    ],
+)
+def test_a_faulty_range_file_is_named(text, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, contents in (("ranges", text), ("model", BY_HAND), ("test", "1 1:2\n")):
+        Path(name).write_text(contents)
+    assert main(["predict", "-r", "ranges", "test", "model"]) == 1
+    assert cause in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("width", [2, 5])
