@@ -64,11 +64,11 @@ def measure(library: Library, case: Case, data: Data, repeats: int, audit: bool)
     predicted = model.predict(data.X_test)
     first = _seconds(lambda: model.predict(rows)) if case.one_row else time.perf_counter() - start
     run.predict = _best(lambda: model.predict(rows), repeats, first)
-    run.answer = _answer(case, model, np.asarray(predicted), data.y_test)
+    run.answer = answer_of(case, model, np.asarray(predicted), data.y_test)
     yield run
 
     if audit:
-        _audit(run, case, model, data, weights)
+        audit_run(run, case, model, data, weights)
     yield run
 
 
@@ -86,7 +86,7 @@ def _best(call: Callable[[], Any], repeats: int, first: float) -> float:
     return best
 
 
-def _answer(case: Case, model: Any, predicted: np.ndarray, y: np.ndarray) -> float | list[float]:
+def answer_of(case: Case, model: Any, predicted: np.ndarray, y: np.ndarray) -> float | list[float]:
     if case.grid:
         return model.cv_results_["mean_test_score"].tolist()
     if case.regression:
@@ -94,7 +94,7 @@ def _answer(case: Case, model: Any, predicted: np.ndarray, y: np.ndarray) -> flo
     return float(np.mean(predicted == (1 if case.estimator == "OneClassSVM" else y)))
 
 
-def _audit(run: Run, case: Case, model: Any, data: Data, weights: np.ndarray | None) -> None:
+def audit_run(run: Run, case: Case, model: Any, data: Data, weights: np.ndarray | None) -> None:
     X = data.X
     if case.grid:
         model = model.best_estimator_

@@ -1,10 +1,9 @@
-"""Where a fit's time goes, phase by phase, with its launches, waits and copies.
+"""Where a fit's time goes, phase by phase, with its launches and copies.
 
-The device is waited for whenever the phase changes and problems are solved one at a time, so the
-total is somewhat more than an ordinary fit takes.
+The device is waited for whenever the phase changes, so the total is somewhat more than an ordinary
+fit takes.
 """
 
-import os
 import pkgutil
 import time
 from collections import Counter, defaultdict
@@ -18,17 +17,16 @@ from gpusvm.backends.base import Backend
 OTHER = "set-up and other"
 #: The functions whose time is a phase's, by module and name.
 PHASES = {
-    ("gpusvm.solver.rounds", "choose"): "choose",
-    ("gpusvm.solver.block:ComputedBlock", "__init__"): "block",
-    ("gpusvm.solver.solve:", "solve_small"): "small problems",
-    ("gpusvm.solver.block", "take_pair_steps"): "pair steps",
-    ("gpusvm.solver.state:State", "update"): "update",
-    ("gpusvm.solver.state:State", "shrink"): "shrink",
-    ("gpusvm.solver.state:State", "restore"): "shrink",
-    ("gpusvm.solver.rounds", "newton_step"): "Newton steps",
+    ("gpusvm.solver.rounds", "choose"): "update, choose and block",
+    ("gpusvm.solver.rounds", "pair_steps"): "pair steps",
+    ("gpusvm.solver.shrinking:ActiveVariables", "shrink"): "shrink",
+    ("gpusvm.solver.shrinking:ActiveVariables", "restore"): "shrink",
+    ("gpusvm.solver.steps", "newton_step"): "Newton steps",
+    ("gpusvm.solver.audit", "check_round"): "certify",
+    ("gpusvm.solver.rounds", "_recompute_and_certify"): "certify",
     ("gpusvm.solver.rounds", "certify"): "certify",
 }
-COUNTS = ("calls", "launches", "waits", "uploads")
+COUNTS = ("calls", "launches", "downloads", "uploads")
 
 
 class Profile:
@@ -47,11 +45,10 @@ class Profile:
                 replacement = wrapper(getattr(owner, name), label)
                 patches.enter_context(patch.object(owner, name, replacement))
 
-            patches.enter_context(patch.dict(os.environ, GPUSVM_NUM_THREADS="1"))
             patches.enter_context(patch.object(backend, "to_host", self._download))
             for (owner, name), phase in PHASES.items():
                 wrap(pkgutil.resolve_name(owner), name, self._timed, phase)
-            for name, count in {"launch": "launches", "wait": "waits", "upload": "uploads"}.items():
+            for name, count in {"launch": "launches", "upload": "uploads"}.items():
                 wrap(backend, name, self._counted, count)
             self._since = time.perf_counter()
             fit()
@@ -90,8 +87,10 @@ class Profile:
         return counted
 
     def _download(self, array: Any, brief: bool = False) -> Any:
+        if brief:  # Or the copy's time would include that of the launches before it.
+            self._wait()
         phase = "copy" if brief else self.phase
-        self.totals[phase].update(waits=1, bytes=array.nbytes)
+        self.totals[phase].update(downloads=1, bytes=array.nbytes)
         return (self._timed(self._to_host, phase) if phase == "copy" else self._to_host)(
             array, brief
         )

@@ -52,12 +52,12 @@ def against_peers(results: list[Result]) -> str:
                 f"{_time(getattr(peer, phase))} ({peer.library})" if peer else "",
                 _ratio(result.speed_up(phase)),
             ]
-        rows.append([*row, _ratio(_over(result.ours.fit, result.ours.floor)), *_checks(result)])
+        rows.append([*row, _ratio(_over(result.ours.fit, result.ours.floor)), *checks(result)])
     fit, predict = (_mean([result.speed_up(phase) for result in results]) for phase in PHASES)
     rows.append(["**geometric mean**", "", "", "", fit, "", "", predict, "", "", "", ""])
     header = ["case", "rows × features", "fit", "fastest peer", "speed-up", "predict"]
     header += ["fastest peer", "speed-up", "fit / floor", "answer", "gap / tol", "check"]
-    summary = _table(header, rows)
+    summary = table(header, rows)
     if not results[0].peers:
         return summary
 
@@ -66,7 +66,7 @@ def against_peers(results: list[Result]) -> str:
         [r.name, *(run.note or f"{_time(run.fit)}, {_time(run.predict)}" for run in r.peers)]
         for r in results
     ]
-    return f"{summary}\n\n{_table(['case', *names], details)}"
+    return f"{summary}\n\n{table(['case', *names], details)}"
 
 
 def against_plain(results: list[Result]) -> str:
@@ -77,17 +77,17 @@ def against_plain(results: list[Result]) -> str:
         for phase in PHASES:
             seconds = getattr(result.ours, phase)
             row += [_time(seconds), _ratio(_over(seconds, getattr(results[0].ours, phase)))]
-        rows.append([*row, *_checks(result)])
+        rows.append([*row, *checks(result)])
     header = ["case", "fit", "of plain", "predict", "of plain", "answer", "gap / tol", "check"]
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def startup(times: dict[str, float]) -> str:
     rows = [[name, _time(s), f"{s - times['scikit-learn']:+.2f} s"] for name, s in times.items()]
-    return _table(["process", "to first model", "more than scikit-learn"], rows)
+    return table(["process", "to first model", "more than scikit-learn"], rows)
 
 
-def _checks(result: Result) -> list[str]:
+def checks(result: Result) -> list[str]:
     run = result.ours
     checked = {"answer": bool(result.expected), "gap": run.gap_over_tol is not None}
     passed = " and ".join(name for name, done in checked.items() if done)
@@ -121,7 +121,7 @@ def _time(seconds: float | None) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     cells = [[cell.replace("|", r"\|").replace("\n", " ") for cell in line] for line in lines]
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)

@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gpusvm.backends.select import free_gpu_memory
     from gpusvm.data import TableEncoder
     from gpusvm.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
     from gpusvm.model_files import load, save
@@ -23,6 +24,7 @@ __all__ = [
     "OneClassSVM",
     "SearchCV",
     "TableEncoder",
+    "free_gpu_memory",
     "load",
     "save",
 ]
@@ -30,7 +32,7 @@ __all__ = [
 # Each name is imported at its first use, so that `gpusvm --help` does not wait for scikit-learn.
 _HOMES = dict.fromkeys(["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"], "estimators")
 _HOMES |= {"TableEncoder": "data", "load": "model_files", "save": "model_files"}
-_HOMES |= {"SearchCV": "search"}
+_HOMES |= {"SearchCV": "search", "free_gpu_memory": "backends.select"}
 _MODULES = ("kernels", "plot")
 
 

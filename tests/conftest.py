@@ -74,4 +74,5 @@ def small_rounds(monkeypatch):
     """Make rounds look cheap, so that a few hundred rows take many instead of one block."""
     monkeypatch.setattr("gpusvm.backends.cpu.CpuBackend.round_cost", 10_000)
     monkeypatch.setattr("gpusvm.backends.cuda.CudaBackend.round_cost", 10_000)
+    monkeypatch.setattr("gpusvm.backends.cuda.CudaBackend.problem_cost", 1000)
     monkeypatch.setattr("gpusvm.solver.pacing.ROUNDS_PER_WHOLE_BLOCK", 1)

@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gpusvm.backends.base import Backend
+from gpusvm.backends.cpu import value_cost
 from gpusvm.backends.rows import Matrix, terms_per_row
-from gpusvm.backends.select import CPU, backend_holding, choose_backend
+from gpusvm.backends.select import backend_holding, choose_backend, sound, with_fallback
 from gpusvm.host.pool import spread, strips
 
 FLOATS = (np.float64, np.float32)
@@ -23,6 +24,14 @@ def on_gpu(array: Any) -> bool:
     return getattr(array, "is_cuda", False) is True or hasattr(array, "__cuda_array_interface__")
 
 
+def host_if_sparse(array: Any) -> Any:
+    """A matrix of `cupyx.scipy.sparse` as SciPy's, in which form sparse rows are prepared."""
+    if not type(array).__module__.startswith("cupyx.scipy.sparse"):
+        return array
+    with beside(array.data):
+        return array.get()
+
+
 def beside(array: Any) -> AbstractContextManager[None]:
     """Within this, operations run where `array` lies, which need not be the current card."""
     return backend_holding(array).active() if on_gpu(array) else nullcontext()
@@ -31,19 +40,19 @@ def beside(array: Any) -> AbstractContextManager[None]:
 def backend_for(X: Any, device: str, nanoseconds: float, insist: bool = True) -> Backend:
     """As `choose_backend`, but "auto" leaves X on the card where it lies."""
     if device == "auto" and on_gpu(X):
-        return backend_holding(X)
+        return with_fallback(sound, backend_holding(X), device)
     return choose_backend(device, nanoseconds, insist)
 
 
 def cpu_value_cost(X: Matrix) -> float:
     """Nanoseconds that one core takes for a float32 kernel value of these rows."""
-    return CPU.value_cost(terms_per_row(X), sparse.issparse(X), 4)
+    return value_cost(terms_per_row(X), sparse.issparse(X), 4)
 
 
 def host_array(array: Any) -> Any:
     """A GPU's array copied to the host; anything else as it is."""
     if not on_gpu(array):
-        return array
+        return host_if_sparse(array)
     backend = backend_holding(array)
     with backend.active():
         return backend.to_host(backend.to_device(array))
@@ -67,8 +76,9 @@ def as_matrix(X: Any, on_host: bool = False) -> Matrix:
     if on_gpu(X) and not on_host:
         return _device_matrix(X)
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
+        X = host_array(X)
         # Converting to CSR would add repeated entries in the input's own, perhaps narrow, type.
-        X = X.astype(float) if sparse.issparse(X) and X.dtype.kind in "biu" else host_array(X)
+        X = X.astype(float) if sparse.issparse(X) and X.dtype.kind in "biu" else X
         X = check_array(
             X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name="X"
         )

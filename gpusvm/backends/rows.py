@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.backends.base import Backend, Points
+from gpusvm.backends.cpu import CPU
 from gpusvm.backends.cpu.compress import compress
 from gpusvm.host.jit import read_only
 
@@ -72,8 +73,9 @@ class Rows:
     """
 
     def __init__(self, backend: Backend, X: Matrix, factors: np.ndarray, centre: Any = None):
-        self.backend, self.X, self.factors, self.centre = backend, X, factors, centre
+        self.backend, self.factors, self.centre = backend, factors, centre
         self.sparse = sparse.issparse(X)
+        self.X = X if self.sparse or isinstance(X, np.ndarray) else backend.to_device(X)
         self.terms = terms_per_row(X)
         self._laid_out: dict[type, tuple[Points, np.ndarray]] = {}
         self._lock = threading.Lock()
@@ -85,6 +87,19 @@ class Rows:
     def norms(self, dtype: type) -> np.ndarray:
         """‖x‖² for each row of `points(dtype)`, in float64 on the host."""
         return self._get(dtype)[1]
+
+    def on_host(self, numbers: np.ndarray) -> tuple[Points, np.ndarray]:
+        """Float64 points on the host that include these rows, and where each is among them."""
+        X = self.X
+        if self.backend is CPU and (self.sparse or np.float64 in self._laid_out):
+            return self.points(np.float64), numbers
+        if isinstance(X, np.ndarray) and X.dtype == np.float64:
+            # Dense float64 rows are measured by direct differences, which read no norms.
+            indices, starts = read_only(np.empty(0, np.int32)), read_only(np.empty(0, np.int64))
+            flat, norms = read_only(X.reshape(-1)), np.empty(len(X))
+            return Points(flat, indices, starts, X.shape[1], norms, self.factors), numbers
+        some = X[numbers] if self.sparse else self.backend.to_host(X[numbers])
+        return Rows(CPU, some, self.factors[:, numbers]).points(np.float64), np.arange(numbers.size)
 
     def _get(self, dtype: type) -> tuple[Points, np.ndarray]:
         if dtype not in self._laid_out:
@@ -100,16 +115,16 @@ class Rows:
             values, indices, starts = X.data.astype(dtype, copy=False), X.indices, X.indptr
             norms, filled = np.zeros(X.shape[0]), starts[1:] > starts[:-1]
             norms[filled] = np.add.reduceat(np.square(values, dtype=float), starts[:-1][filled])
+            on_device = backend.to_device(norms, dtype)
         else:
-            values, norms = backend.dense_rows(
-                X, dtype, self.centre if dtype is np.float32 else None
-            )
+            centre = self.centre if dtype is np.float32 else None
+            values, on_device, norms = backend.dense_rows(X, dtype, centre)
         points = Points(
             values=read_only(backend.to_device(values).reshape(-1)),
             indices=read_only(backend.to_device(indices, np.int32)),
             starts=read_only(backend.to_device(starts, np.int64)),
             width=X.shape[1],
-            norms=backend.to_device(norms, dtype),
+            norms=on_device,
             factors=backend.to_device(self.factors),
         )
         # Other threads will read these on streams of their own, so the copies must have ended.

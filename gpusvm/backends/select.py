@@ -4,16 +4,16 @@ import importlib.util
 import logging
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from gpusvm.backends import cuda
-from gpusvm.backends.base import Backend
-from gpusvm.backends.cpu import CpuBackend
+from gpusvm.backends.base import Backend, DeviceFault, UnusableGpuError
+from gpusvm.backends.cpu import CPU
 from gpusvm.host.resources import thread_count
+from gpusvm.host.warning import warn_caller
 
 logger = logging.getLogger("gpusvm")
-
-CPU = CpuBackend()
 
 #: A fit on a GPU spends about this long on launches, waits and allocations, however small it is.
 #: The threshold ignores whether CuPy has started, so that equal calls choose the same device.
@@ -38,10 +38,6 @@ _CURES = {
     "Permission denied": _UNWRITABLE,
     "Read-only file system": _UNWRITABLE,
 }
-
-
-class UnusableGpuError(RuntimeError):
-    """A GPU was asked for and cannot be used. The message has the cause and the cure."""
 
 
 class _Cards:
@@ -113,25 +109,51 @@ def _explain(what: str, error: Exception) -> str:
     return f"{what} ({type(error).__name__}: {' '.join(str(error).split())}). {_cure(error)}"
 
 
+def sound(backend: Backend) -> Backend:
+    """The backend, unless it has given wrong results: then it computes no more in this process."""
+    if backend.fault:
+        raise DeviceFault(backend.fault)
+    return backend
+
+
 def choose_backend(device: str, cpu_nanoseconds: float, insist: bool = True) -> Backend:
     """The backend that `device` names. "auto" weighs the work that one core would take.
 
-    Unless we `insist`, a GPU that was named but is unusable gives way to the CPU.
+    Unless we `insist`, a GPU that was named but is absent gives way to the CPU.
     """
     automatic = device == "auto"
     if device == "cpu" or (automatic and cpu_nanoseconds < SHORTEST_GPU_WORK_NS * thread_count()):
         return CPU
     number = device.partition(":")[2]
     try:
-        return _cards.open(int(number) if number else None)
+        return sound(_cards.open(int(number) if number else None))
     except UnusableGpuError as error:
-        reason = str(error)
-    if insist and not automatic:
-        raise UnusableGpuError(f"device={device!r} cannot be used. {reason} Or use device='cpu'.")
-    if reason not in _cards.explained and not (automatic and reason == _ABSENT):
+        reason, kind = str(error), type(error)
+    if not automatic and (insist or kind is DeviceFault):
+        raise kind(f"device={device!r} cannot be used. {reason} Or use device='cpu'.")
+    if kind is DeviceFault:
+        _warn_of_fault(reason)
+    elif reason not in _cards.explained and not (automatic and reason == _ABSENT):
         _cards.explained.add(reason)
         logger.warning("gpusvm is running on the CPU. %s", reason)
     return CPU
+
+
+def with_fallback[Result](
+    work: Callable[[Backend], Result], backend: Backend, device: str
+) -> Result:
+    """`work(backend)`. If that fails a check and `device` is "auto", `work(CPU)` and a warning."""
+    try:
+        return work(backend)
+    except DeviceFault as fault:
+        if device != "auto":
+            raise
+        _warn_of_fault(str(fault))
+    return work(CPU)
+
+
+def _warn_of_fault(reason: str) -> None:
+    warn_caller(f"{reason} This result is computed on the CPU instead.", RuntimeWarning)
 
 
 def backend_holding(array: Any) -> Backend:
@@ -145,6 +167,22 @@ def backend_holding(array: Any) -> Backend:
         ) from None
 
 
+def free_gpu_memory() -> None:
+    """Give back to the GPUs the memory that gpusvm keeps for its next call.
+
+    That is the free blocks of CuPy's pools, and the support vectors of models that have predicted
+    there. The models still work: they copy theirs again when they next predict.
+
+    Examples
+    --------
+    >>> import gpusvm
+    >>> gpusvm.free_gpu_memory()
+    """
+    for backend in [] if _cards.forked else list(_cards.probed.values()):
+        if not isinstance(backend, str):
+            backend.release()
+
+
 def _survey() -> list[Backend | str]:
     """Each card's backend or fault; or the one reason why there is no card."""
     found: list[Backend | str] = []
@@ -154,7 +192,7 @@ def _survey() -> list[Backend | str]:
         return [str(error)]
     for number in range(count):
         try:
-            found.append(_cards.open(number))
+            found.append(sound(_cards.open(number)))
         except UnusableGpuError as error:
             found.append(str(error))
     return found

@@ -6,7 +6,7 @@ single value, and there is nothing to compile. Only a line that fails is taken a
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 from scipy import sparse
@@ -40,7 +40,7 @@ def read_libsvm(lines: Iterable[str], request: Request) -> Data:
     refuse_table_options(request, request.target)
     notes: dict[str, None] = {}
     rows = _rows(lines, request.labelled and request.like is None, notes)
-    batches = [_convert(batch) for batch in iter(lambda: list(islice(rows, BATCH_LINES)), [])]
+    batches = [_convert(batch) for batch in batched(rows, BATCH_LINES)]
     if not batches:
         raise DataError("holds no rows")
     labels, counts, indices, values = map(np.concatenate, zip(*batches, strict=True))
@@ -89,7 +89,7 @@ def _rows(
         yield number, label, pairs
 
 
-def _convert(batch: list[tuple[int, str, str]]) -> tuple[np.ndarray, ...]:
+def _convert(batch: tuple[tuple[int, str, str], ...]) -> tuple[np.ndarray, ...]:
     """The labels, and the counts, indices and values of the pairs, of well-formed rows."""
     numbers, label_texts, pair_texts = zip(*batch, strict=True)
     labels = np.array([float(label) for label in label_texts if label])

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from gpusvm.backends.base import Backend
 from gpusvm.backends.inputs import float64_rows, host_array
+from gpusvm.backends.select import with_fallback
 from gpusvm.estimators import checks, diagnosis, interop, pilot
 from gpusvm.estimators.checkpoint import Checkpoint
 from gpusvm.estimators.expansion import Election, Expansion
@@ -89,10 +90,7 @@ class BaseSVM(BaseEstimator, ABC):
         data = TrainingRows(X if self.checkpoint is None else host_array(X), kernel)
         job = self._prepare(data, y, checks.weights(sample_weight, data.count))
         backend = data.backend(self.device, job.sizes)
-        try:
-            self._train(backend, job, earlier, settings)
-        finally:
-            backend.release()
+        with_fallback(lambda on: self._train(on, job, earlier, settings), backend, self.device)
 
     def _train(
         self, backend: Backend, job: Job, earlier: EarlierFit | None, settings: Settings

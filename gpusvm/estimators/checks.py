@@ -8,7 +8,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
-from gpusvm.backends.inputs import as_matrix, host_array
+from gpusvm.backends.inputs import as_matrix, host_array, host_if_sparse
 from gpusvm.kernels import Kernel
 
 #: One against one takes a problem for every pair: half a million for this many classes.
@@ -20,6 +20,7 @@ def features(svm: Any, X: Any, kernel: Any, fitting: bool) -> Any:
 
     A kernel function gets X as it was given, if it can be cut into blocks of rows.
     """
+    X = host_if_sparse(X)
     if callable(kernel) and not isinstance(kernel, Kernel):
         if sparse.issparse(X):
             X = X.tocsr()

@@ -12,8 +12,8 @@ from gpusvm.estimators.formulations import Formulation, Pairs
 from gpusvm.estimators.job import Job
 from gpusvm.estimators.training import TrainingRows
 from gpusvm.estimators.voting import BaseSVC
-from gpusvm.estimators.watching import warn_caller
 from gpusvm.gram.base import Gram
+from gpusvm.host.warning import warn_caller
 from gpusvm.solver import Problems, Settings, Solutions, Status, solve
 from gpusvm.solver.solve import Observer
 

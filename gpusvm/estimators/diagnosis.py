@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpusvm.estimators.formulations import Machines
-from gpusvm.estimators.watching import warn_caller
+from gpusvm.host.warning import warn_caller
 from gpusvm.solver import HISTORY, Solutions, Status
 
 #: Why a problem was left unfinished, and the parameter to raise.

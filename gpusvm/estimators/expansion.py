@@ -1,7 +1,6 @@
 """A fitted model's sums Σ coef·k(support vector, x), for new rows, in bounded memory."""
 
 import functools
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,19 +17,22 @@ from gpusvm.backends.rows import (
     terms_per_row,
     without_unused_features,
 )
-from gpusvm.backends.select import CPU
+from gpusvm.backends.select import CPU, with_fallback
 from gpusvm.estimators.normals import project, sum_normals
 from gpusvm.estimators.votes import are_decided
 from gpusvm.gram.base import Gram
+from gpusvm.gram.checking import rows_to_check
 from gpusvm.gram.computed import ComputedGram, make_rows, starts_in_float32
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows, take_rows
-from gpusvm.gram.scores import accurate_sums, sums_noise
+from gpusvm.gram.scores import Sums
 from gpusvm.gram.screening import screen
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.kernels.algebra import RowFunction, row_factors
 
 #: The most entries of X, or scores, that are worked on at once: 64 MB.
 CHUNK_ENTRIES = 2**23
+#: A model's first batch on a GPU is checked on the host, and after that those of this many rows.
+LARGE_BATCH = 1000
 
 
 @functools.lru_cache(maxsize=4)
@@ -53,7 +55,8 @@ class Expansion:
 
     With more than two classes, `counts` has each class's support vectors, and row t of `coef`
     holds a support vector's coefficient against the t-th of the other classes. `support` is
-    their rows, or their numbers for a precomputed kernel. Only host arrays are kept.
+    their rows, or their numbers for a precomputed kernel. Copies on a GPU belong to its backend,
+    so a pickle has host arrays only.
     """
 
     def __init__(self, kernel: Any, support: Any, coef: np.ndarray, counts: np.ndarray) -> None:
@@ -66,10 +69,16 @@ class Expansion:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_prepared": {}}
 
-    def _once(self, key: Any, make: Any) -> Any:
-        if key not in self._prepared:
-            self._prepared[key] = make()
-        return self._prepared[key]
+    def _kept(self, backend: Backend) -> dict[Any, Any]:
+        return backend.kept.setdefault(self, {}) if backend.remote else self._prepared
+
+    def _once(self, key: Any, make: Any, backend: Backend = CPU) -> Any:
+        kept = self._kept(backend)
+        if key not in kept:
+            made = make()
+            backend.wait()  # Any thread may use it next.
+            kept[key] = made
+        return kept[key]
 
     def normals(self) -> Matrix:
         """For the linear kernel, each decision function's w, as sparse as the support vectors."""
@@ -107,17 +116,11 @@ class Expansion:
             with np.errstate(over="ignore", invalid="ignore"):
                 if isinstance(self.kernel, Linear):
                     check_finite(chunk, start)
-                    scores = project(chunk, self.normals())
+                    scores = project(chunk, self.normals(), device)
                 else:
                     backend, single = self._plan(X, device, precision)
-                    with backend.active():
-                        gram, rows, columns = self._gram(backend, chunk, start, single)
-                        if election is None:
-                            scores = self.sums(gram, rows, columns, tolerance)
-                        else:
-                            scores = self._decisive_sums(gram, rows, columns, tolerance, election)
-                        del gram
-                    backend.release()
+                    work = functools.partial(self._on, chunk, start, single, tolerance, election)
+                    scores = with_fallback(work, backend, device)
             if not np.isfinite(scores).all():
                 raise ValueError(
                     "The kernel overflows float64 on row "
@@ -126,11 +129,37 @@ class Expansion:
                 )
             yield scores
 
+    def _on(
+        self,
+        X: Any,
+        start: int,
+        single: bool,
+        tolerance: float,
+        election: Election | None,
+        backend: Backend,
+    ) -> np.ndarray:
+        """The scores of the chunk that begins at row `start`."""
+        with backend.active():
+            (gram, columns), rows = self._gram(backend, X, start, single), np.arange(count_rows(X))
+            coef = self._once("coef", lambda: backend.mirror(self.coef), backend)
+            edges = self._once("edges", lambda: backend.mirror(self.edges), backend)
+            kept = self._kept(backend)
+            checked = rows_to_check(rows.size) * (rows.size >= LARGE_BATCH or "checked" not in kept)
+            sums = Sums(gram, columns, coef, edges, self._share_of(tolerance), checked)
+            if election is None:
+                scores = self._add_pairs(sums.accurate(rows))
+            else:
+                scores = self._decisive_sums(sums, rows, tolerance, election)
+            kept["checked"] = True
+            return scores
+
     def _plan(self, X: Any, device: str, precision: str) -> tuple[Backend, bool]:
         """The backend, and whether to try float32."""
         work = 0.0
         if isinstance(self.kernel, Kernel):
             work = cpu_value_cost(self._layout()) * X.shape[0] * self.coef.shape[1]
+        elif callable(self.kernel) or not on_gpu(X):
+            return CPU, False  # The values are on the host, where one pass adds them up.
         # A model must predict wherever it is loaded, whichever device it was fitted on.
         return backend_for(X, device, work, insist=False), starts_in_float32(precision, work)
 
@@ -144,22 +173,23 @@ class Expansion:
 
         return self._once("layout", lay_out)
 
-    def _gram(
-        self, backend: Backend, X: Any, start: int, single: bool
-    ) -> tuple[Gram, np.ndarray, np.ndarray]:
-        """K[X, support vectors], the rows of X, and the support vectors' columns."""
-        rows, columns = np.arange(count_rows(X)), np.arange(self.coef.shape[1])
+    def _gram(self, backend: Backend, X: Any, start: int, single: bool) -> tuple[Gram, np.ndarray]:
+        """K[X, support vectors], and the support vectors' columns."""
+        columns = np.arange(self.coef.shape[1])
         if backend is CPU or sparse.issparse(self.support):
             X = host_array(X)
         if isinstance(self.kernel, str):
             check_finite(X, start)
-            return PrecomputedGram(backend, X), rows, self.support.astype(np.int64)
+            return PrecomputedGram(backend, X), self.support.astype(np.int64)
         if not isinstance(self.kernel, Kernel):
-            return CallableGram(backend, self.kernel, X, self.support), rows, columns
+            return CallableGram(backend, self.kernel, X, self.support), columns
 
         functions: list[RowFunction] = []
         formula = self.kernel.formula(functions)
-        compressed = sparse.issparse(X) or (sparse.issparse(self._layout()) and not on_gpu(X))
+        # A GPU takes dense rows with many zeros sooner than the host would compress them.
+        compressed = sparse.issparse(X) or sparse.issparse(
+            self.support if backend.remote else self._layout()
+        )
         layout = as_sparse(X) if compressed else X
         check_finite(layout, start)
         support = (
@@ -171,38 +201,41 @@ class Expansion:
             factors = self._once("factors", lambda: row_factors(functions, self.support))
             return make_rows(backend, narrowed, factors, formula, single)
 
-        keep = backend is CPU and narrowed is support
-        right = self._once((compressed, single), right_rows) if keep else right_rows()
+        keep = narrowed is support
+        right = self._once((compressed, single), right_rows, backend) if keep else right_rows()
         left = Rows(backend, layout, row_factors(functions, X), right.centre)
-        return ComputedGram(formula, left, right, single), rows, columns
+        return ComputedGram(formula, left, right, single), columns
 
     def _decisive_sums(
-        self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float, vote: Election
+        self, sums: Sums, rows: np.ndarray, tolerance: float, vote: Election
     ) -> np.ndarray:
         """Each row's scores in the first precision that leaves no doubt about its class."""
         scores, left = np.empty((rows.size, vote.intercept.size)), np.arange(rows.size)
-        classes = len(self.coef) + 1
+        gram, classes = sums.gram, len(self.coef) + 1
         if rough := screen(gram, self.coef, self.edges, vote.longest_normal):
             scores = self._add_pairs(rough[0])
             left = left[~are_decided(scores + vote.intercept, rough[1], classes)]
         for rung in range(gram.rungs):
             if not left.size:
                 break
-            product = rows[left], columns, self.coef, self.edges
-            scores[left] = found = self._add_pairs(accurate_sums(gram, *product, math.inf, rung))
-            if rung < gram.rungs - 1:
-                noise = 2**0.5 * sums_noise(gram, *product, tolerance, rung)
-                decided = are_decided(found + vote.intercept, noise, classes)
-                left = left[~(decided | (noise <= tolerance))]
+            found, noise = sums.rough(rows[left], rung)
+            scores[left] = found = self._add_pairs(found)
+            if (doubtful := ~(2**0.5 * noise <= tolerance)).any():
+                doubtful &= ~are_decided(found + vote.intercept, 2**0.5 * noise, classes)
+            left = left[doubtful]
         return scores
 
     def sums(
         self, gram: Gram, rows: np.ndarray, columns: np.ndarray, tolerance: float
     ) -> np.ndarray:
         """The scores of `rows` of any Gram matrix that has the support vectors as `columns`."""
-        if len(self.coef) > 1:  # A pair's score adds two sums, whose roundings are independent.
-            tolerance /= 2**0.5
-        return self._add_pairs(accurate_sums(gram, rows, columns, self.coef, self.edges, tolerance))
+        checked = rows_to_check(rows.size)
+        sums = Sums(gram, columns, self.coef, self.edges, self._share_of(tolerance), checked)
+        return self._add_pairs(sums.accurate(rows))
+
+    def _share_of(self, tolerance: float) -> float:
+        """The tolerance of a sum. A pair's score adds two, whose roundings are independent."""
+        return tolerance / 2**0.5 if len(self.coef) > 1 else tolerance
 
     def _add_pairs(self, sums: np.ndarray) -> np.ndarray:
         """From each class's sums against each other class, the score of each pair."""

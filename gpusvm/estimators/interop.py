@@ -9,8 +9,8 @@ from sklearn.utils.extmath import row_norms
 
 from gpusvm.backends.select import CPU
 from gpusvm.estimators.parameters import is_on, named_kernel
-from gpusvm.estimators.watching import warn_caller
 from gpusvm.gram.centring import centred_if_far
+from gpusvm.host.warning import warn_caller
 from gpusvm.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
 _NAMES: dict[type, str] = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid"}

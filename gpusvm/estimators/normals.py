@@ -3,9 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from gpusvm.backends.inputs import host_array, on_gpu
+from gpusvm.backends.base import Backend
+from gpusvm.backends.inputs import backend_for, host_array, on_gpu
 from gpusvm.backends.rows import Matrix, as_sparse, without_unused_features
-from gpusvm.backends.select import CPU, backend_holding
+from gpusvm.backends.select import CPU, with_fallback
+from gpusvm.gram import checking
 from gpusvm.gram.centring import centred_if_far
 
 
@@ -25,7 +27,7 @@ def sum_normals(coef: sparse.csr_array, support: Matrix) -> Matrix:
     return sparse.csr_array((w.data, used[w.indices], w.indptr), (w.shape[0], width))
 
 
-def project(X: Matrix, normals: Matrix) -> np.ndarray:
+def project(X: Matrix, normals: Matrix, device: str = "auto") -> np.ndarray:
     """`X @ normals.T` as a host array."""
     if sparse.issparse(normals):
         X, normals = without_unused_features(as_sparse(host_array(X)), normals)
@@ -34,6 +36,17 @@ def project(X: Matrix, normals: Matrix) -> np.ndarray:
         return (X @ normals.T).toarray()
     if not on_gpu(X):
         return X @ normals.T
-    backend = backend_holding(X)
+    return with_fallback(lambda on: _project_on(on, X, normals), backend_for(X, "auto", 0), device)
+
+
+def _project_on(backend: Backend, X: Matrix, normals: np.ndarray) -> np.ndarray:
+    """For rows on a GPU. Some are multiplied on the host too."""
+    if backend is CPU:
+        return host_array(X) @ normals.T
+    some = checking.sample_of(len(X), checking.rows_to_check(len(X)))
     with backend.active():
-        return backend.to_host(X @ backend.to_device(normals.T))
+        scores, rows = backend.to_host(X @ backend.to_device(normals.T)), backend.to_host(X[some])
+    allowed = checking.DRIFT * (np.abs(rows) @ np.abs(normals.T)).ravel()
+    off = np.abs(scores[some] - rows @ normals.T).ravel()
+    checking.require_agreement(backend, "its scores differ from the host's", off, allowed)
+    return scores

@@ -14,7 +14,7 @@ from gpusvm.estimators.expansion import Expansion
 from gpusvm.estimators.formulations import Formulation
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment
-from gpusvm.gram.scores import accurate_sums, probed
+from gpusvm.gram.scores import Sums, probed
 from gpusvm.kernels import Kernel, Linear
 from gpusvm.solver import Problems, Round, Settings, Solutions, Status, solve
 from gpusvm.solver.solve import Observer
@@ -47,7 +47,7 @@ def solve_to_scale(
         if not tiny.any():
             break
         terms = starts.sums(out.coef != 0)
-        noise = gram.worst_noise(out.coef, starts.ends) * alignment(terms)
+        noise = gram.worst_noise(out.coef, starts.ends, 0) * alignment(terms)
         gaps, allowed = summary["gap"] * summary["unit"], settings.tol * spreads
         noisy = tiny & (noise > allowed / 2)
         again = noisy | (tiny & (gaps > allowed))
@@ -100,7 +100,7 @@ def _recompute_level(
     rows, coef = problems.rows[span], out.coef[span]
     support = coef.nonzero()[0]
     weights, edges = coef[np.newaxis, support], np.array([0, support.size])
-    products = accurate_sums(gram, rows, rows[support], weights, edges, tolerance).ravel()
+    products = Sums(gram, rows[support], weights, edges, tolerance).accurate(rows).ravel()
     out.errors[span] = errors = products + problems.linear[span]
     lowest = errors[coef < problems.upper[span]].min()
     out.summary["levels"][number] = (lowest + errors[coef > problems.lower[span]].max()) / 2

@@ -1,28 +1,19 @@
 """Showing a fit's progress: a bar in a terminal or a notebook, plain lines in a pipe."""
 
 import math
-import os
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpusvm.solver import Problems, Round
-from gpusvm.solver.solve import Observer
+from gpusvm.solver.progress import Observer
 
 SECONDS_BETWEEN_FRAMES, SECONDS_BETWEEN_LINES = 0.1, 5.0
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
-
-
-def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the line that called into gpusvm, however deep the call has gone."""
-    warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))
 
 
 @contextmanager

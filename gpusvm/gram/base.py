@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvm.backends.base import Array, Backend, squares
+from gpusvm.backends.base import Array, Backend, Lists
 from gpusvm.gram.rounding import Rounding, worst_noise
 
 
 class Selection(NamedTuple):
     """Rows that are prepared once for many products."""
 
-    host: np.ndarray
-    device: Array
+    rows: Lists
     #: Where a stored matrix keeps these rows.
     runs: Any = None
 
@@ -22,8 +21,8 @@ class Selection(NamedTuple):
 class Gram(ABC):
     """The matrix K[i, j] = k(left row i, right row j). For training the two sides are one.
 
-    Values come from a ladder of `rungs`: 0 is the fastest and the last the most exact. Indices
-    and weights are given on the host, and results stay on the device.
+    Values come from a ladder of `rungs`: 0 is the fastest and the last the most exact. Weights
+    are given on the host, and results stay on the device unless a method says otherwise.
     """
 
     backend: Backend
@@ -35,58 +34,78 @@ class Gram(ABC):
     itemsize = 8
     #: Whether a value has the same bits, whatever was asked for with it or before it.
     repeatable = True
+    #: By what share of its size a value may differ from its mirror image, or from call to call.
+    variation = 0.0
 
     def dtype(self, rung: int) -> type:
         """The precision of a rung's blocks. Only the first can be float32."""
         return np.float32 if rung == 0 and self.itemsize == 4 else np.float64
 
-    def select(self, rows: np.ndarray) -> Selection:
-        """Prepare distinct rows for `times`."""
-        return Selection(rows, self.backend.to_device(rows))
+    @property
+    def unstored(self) -> "Gram":
+        """The same matrix, with every value taken from its origin."""
+        return self
 
     @abstractmethod
-    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
-        """K[rows, columns], written to `out` if that is given."""
+    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+        """K[rows, columns] for each pair of lists: see `Backend.blocks`."""
 
-    def blocks(self, rows: np.ndarray, sides: np.ndarray, out: Array) -> Array:
-        """The first rung's square blocks over consecutive runs of `rows`, flat and end to end."""
-        if sides.size == 1 or not self._fill_blocks(rows, sides, out):
-            for members, block in squares(rows, sides, out):
-                self.block(members, members, 0, block)
-        return out
+    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> Array:
+        """K[rows, columns]."""
+        out = self.backend.empty(rows.size * columns.size, self.dtype(rung))
+        self.blocks(Lists.of(rows), Lists.of(columns), rung, out)
+        self.backend.submit()
+        return out.reshape(rows.size, columns.size)
 
-    def _fill_blocks(self, rows: np.ndarray, sides: np.ndarray, out: Array) -> bool:
-        """Fill several `blocks` in one call of the backend, if there is a way."""
-        return False
+    @abstractmethod
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
+        """K[rows, columns] in float64 and no less exact than `rung`, by the host's arithmetic."""
+
+    def select(self, rows: Lists) -> Selection:
+        """Prepare lists of distinct rows, on the host, for `products`."""
+        return Selection(rows)
+
+    def keep(self, selection: Selection) -> Selection:
+        """The same, kept on the device for round after round."""
+        return Selection(selection.rows._replace(items=self.backend.mirror(selection.rows.items)))
+
+    @abstractmethod
+    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+        """K[rows, columns] @ weights for each pair of lists, in parts: see `Backend.products`."""
+
+    def times(self, rows: Lists, columns: Lists, weights: np.ndarray, rung: int) -> np.ndarray:
+        """The `products` on the host, one for each row."""
+        if not (rows.items.size and weights.size):
+            return np.zeros(rows.items.size)
+        with self.backend.queued():
+            parts = self.backend.to_host(self.products(self.select(rows), columns, weights, rung))
+        return parts[0] if len(parts) == 1 else parts.sum(axis=0)
 
     @abstractmethod
     def sums(
         self,
-        rows: Selection,
+        rows: np.ndarray,
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
         rung: int,
     ) -> Array:
-        """Products with several rows of weights, segment by segment: see `Backend.times`."""
-
-    def times(self, rows: Selection, columns: np.ndarray, weights: np.ndarray, rung: int) -> Array:
-        """K[rows, columns] @ weights, in float64."""
-        edges = np.array([0, columns.size])
-        return self.sums(rows, columns, weights[np.newaxis], edges, rung).reshape(-1)
+        """Products with several rows of weights, segment by segment: see `Backend.sums`."""
 
     @abstractmethod
     def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
         """How large and how inexact the values are, for the left rows and for the right."""
 
-    def worst_noise(self, weights: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """At least the noise of rung 0 in any product with each run of `weights`."""
-        return worst_noise(*self._worst_rounding, weights, ends)
+    def worst_noise(self, weights: np.ndarray, ends: np.ndarray, rung: int) -> np.ndarray:
+        """At least a rung's noise in any product with each run of `weights`."""
+        if rung not in self._worst_roundings:
+            magnitude, relative = self.rounding(rung)[0]
+            self._worst_roundings[rung] = float(magnitude.max()), float(relative.max())
+        return worst_noise(*self._worst_roundings[rung], weights, ends)
 
     @functools.cached_property
-    def _worst_rounding(self) -> tuple[float, float]:
-        magnitude, relative = self.rounding(0)[0]
-        return float(magnitude.max()), float(relative.max())
+    def _worst_roundings(self) -> dict[int, tuple[float, float]]:
+        return {}
 
     def economise(self) -> None:  # noqa: B027 (only a stored matrix has anything to give up)
         """Give up stored values, because memory has run out."""

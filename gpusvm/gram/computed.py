@@ -1,10 +1,11 @@
 """Gram matrices whose values are computed from a formula whenever they are needed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvm.backends.base import Array, Backend, Points
+from gpusvm.backends.base import Array, Backend, Lists, Points
+from gpusvm.backends.cpu import CPU
 from gpusvm.backends.rows import Matrix, Rows
 from gpusvm.formula import DOT, Formula, Op, lower
 from gpusvm.gram.base import Gram, Selection
@@ -37,7 +38,8 @@ def make_rows(
     """Rows for `formula`, centred for float32 (`single`) if moving them changes no value."""
     rows = Rows(backend, X, factors)
     if single and X.shape[0] and not rows.sparse and Op.DOT not in formula.ops():
-        rows.centre = useful_centre(X)
+        centre = useful_centre(X)
+        rows.centre = None if centre is None else backend.mirror(centre)
     return rows
 
 
@@ -50,7 +52,7 @@ class ComputedGram(Gram):
         self.ladder = self._build_ladder(single)
         self.rungs = len(self.ladder)
         self.itemsize = np.dtype(self.ladder[0].dtype).itemsize
-        self.block_cost = self.backend.value_cost(left.terms, left.sparse, self.itemsize)
+        self.block_cost = self.backend.value_cost(*self._points(0)[:2])
         self.times_cost = self.block_cost
 
     def _build_ladder(self, single: bool) -> list[Rung]:
@@ -82,31 +84,32 @@ class ComputedGram(Gram):
         dtype, direct = self.ladder[rung]
         return lower(self.formula, direct), self.left.points(dtype), self.right.points(dtype)
 
-    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
-        backend, (program, left, right) = self.backend, self._points(rung)
-        if out is None:
-            out = backend.xp.empty((rows.size, columns.size), left.values.dtype)
-        backend.block(
-            program, left, backend.to_device(rows), right, backend.to_device(columns), out
-        )
+    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+        program, left, right = self._points(rung)
+        self.backend.blocks(program, left, rows, right, columns, out)
+
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
+        dtype, direct = self.ladder[rung]
+        direct = self.ladder[rung + 1].direct if dtype is np.float32 else direct
+        (left, rows), (right, columns) = self.left.on_host(rows), self.right.on_host(columns)
+        out, program = np.empty((rows.size, columns.size)), lower(self.formula, direct)
+        CPU.blocks(program, left, Lists.of(rows), right, Lists.of(columns), [out])
         return out
 
-    def _fill_blocks(self, rows: np.ndarray, sides: np.ndarray, out: Array) -> bool:
-        program, points, _ = self._points(0)
-        self.backend.blocks(program, points, self.backend.to_device(rows), sides, out)
-        return True
+    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+        program, left, right = self._points(rung)
+        return self.backend.products(program, left, rows.rows, right, columns, weights)
 
     def sums(
         self,
-        rows: Selection,
+        rows: np.ndarray,
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
         rung: int,
     ) -> Array:
-        to_device, (program, left, right) = self.backend.to_device, self._points(rung)
-        columns, weights = to_device(columns), to_device(weights)
-        return self.backend.times(program, left, rows.device, right, columns, weights, edges)
+        program, left, right = self._points(rung)
+        return self.backend.sums(program, left, rows, right, columns, weights, edges)
 
     def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
         return self._rounding(self.ladder[rung])
@@ -129,7 +132,6 @@ class LinearGram(ComputedGram):
         super().__init__(DOT, rows, rows, single)
         self.times_cost = 0.0
 
-    def times(self, rows: Selection, columns: np.ndarray, weights: np.ndarray, rung: int) -> Array:
-        to_device, points = self.backend.to_device, self.left.points(np.float64)
-        columns, weights = to_device(columns), to_device(weights)
-        return self.backend.linear_times(points, rows.device, points, columns, weights)
+    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+        points = self.left.points(np.float64)
+        return self.backend.linear_products(points, rows.rows, columns, weights)

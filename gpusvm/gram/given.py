@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusvm.backends.base import Array, Backend
+from gpusvm.backends.base import Array, Backend, Lists, each_block
 from gpusvm.backends.inputs import host_array
 from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.rounding import Rounding
-from gpusvm.host.pool import stop_if_abandoned
+from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, stop_if_abandoned, strips
 
 #: Rows and columns of one request for values: 8 MB, and long enough to hide the call's own cost.
 BLOCK_SIDE = 1024
@@ -20,6 +20,8 @@ CALLABLE_COST = 20.0
 #: K[i, j] and K[j, i] may differ by this share of the values' size: several float32 roundings,
 #: magnified by a distance's cancellation.
 ASYMMETRY = 1e-3
+#: Most pairs of values are never compared, and may differ this many times more than those that are.
+UNSEEN_ASYMMETRY = 8
 
 
 class _GivenGram(Gram):
@@ -44,9 +46,11 @@ class _GivenGram(Gram):
         self._sides = [side._replace(magnitude=np.sqrt(np.abs(diagonal))) for side in self._sides]
 
     def _symmetric_block(self, rows: np.ndarray) -> np.ndarray:
-        block = self.backend.to_host(self.block(rows, rows, 0))
+        block = self.host_block(rows, rows, 0)
         differences = np.abs(block - block.T)
-        if differences.max() > ASYMMETRY * np.abs(block).max():
+        asymmetry = differences.max() / (np.abs(block).max() or 1)
+        self.variation = max(self.variation, UNSEEN_ASYMMETRY * asymmetry)
+        if asymmetry > ASYMMETRY:
             i, j = np.unravel_index(differences.argmax(), block.shape)
             raise ValueError(
                 f"The kernel is not symmetric: K[{rows[i]}, {rows[j]}] is {block[i, j]:g} and "
@@ -55,22 +59,30 @@ class _GivenGram(Gram):
             )
         return block
 
+    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+        out = self.backend.xp.empty((1, rows.rows.items.size))
+        for down, across in zip(rows.rows.slices(), columns.slices(), strict=True):
+            some, factors = columns.items[across], weights[np.newaxis, across]
+            sums = self.sums(rows.rows.items[down], some, factors, np.array([0, some.size]), rung)
+            out[0, down] = sums.reshape(-1)
+        return out
+
     def sums(
         self,
-        rows: Selection,
+        rows: np.ndarray,
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
         rung: int,
     ) -> Array:
         xp, weights = self.backend.xp, self.backend.to_device(weights)
-        out = xp.zeros((rows.host.size, edges.size - 1, len(weights)))
-        for top in range(0, rows.host.size, BLOCK_SIDE):
+        out = xp.zeros((rows.size, edges.size - 1, len(weights)))
+        for top in range(0, rows.size, BLOCK_SIDE):
             part = slice(top, top + BLOCK_SIDE)
             for segment in range(edges.size - 1):
                 for first in range(edges[segment], edges[segment + 1], BLOCK_SIDE):
                     span = slice(first, min(first + BLOCK_SIDE, edges[segment + 1]))
-                    values = self.block(rows.host[part], columns[span], rung)
+                    values = self.block(rows[part], columns[span], rung)
                     out[part, segment] += xp.einsum("ij,tj->it", values, weights[:, span])
         return out
 
@@ -80,7 +92,7 @@ class PrecomputedGram(_GivenGram):
 
     def __init__(self, backend: Backend, matrix: Any) -> None:
         super().__init__(backend, matrix.shape)
-        self.matrix = backend.to_device(matrix)
+        self.given, self.matrix = matrix, backend.to_device(matrix)
         self.itemsize = self.matrix.itemsize
         self.block_cost = self.times_cost = backend.read_cost
         backend.wait()
@@ -88,42 +100,58 @@ class PrecomputedGram(_GivenGram):
     def read_diagonal(self) -> None:
         """Also check the symmetry of the row that a random product shows to be least so."""
         super().read_diagonal()
-        K, to_host = self.matrix, self.backend.to_host
-        probe = self.backend.to_device(np.random.default_rng(0).normal(size=len(K)), K.dtype)
-        row = int(np.abs(to_host(K @ probe - probe @ K)).argmax())
+        K, to_host, to_device = self.matrix, self.backend.to_host, self.backend.to_device
+        # A GPU's float32 products may be rounded to TF32, which would hide the asymmetry.
+        dtype = np.float64 if self.backend.remote else K.dtype
+        probe = to_device(np.random.default_rng(0).normal(size=len(K)), dtype)
+        differences = self.backend.xp.zeros(len(K))
+        for strip in strips(len(K), len(K), DEVICE_STRIP_ENTRIES):
+            values = K[strip].astype(dtype, copy=False)
+            differences[strip] += values @ probe
+            differences -= probe[strip] @ values
+        row = int(np.abs(to_host(differences)).argmax())
         column = int(np.abs(to_host(K[row] - K[:, row])).argmax())
         self._symmetric_block(np.array([row, column, self._sides[0].magnitude.argmax()]))
 
-    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
-        to_device = self.backend.to_device
-        return self.backend.pick(self.matrix, to_device(rows), to_device(columns), out)
+    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+        self.backend.pick(self.matrix, None, rows, columns, out)
+
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
+        # Values that the user has on a card can be read nowhere else.
+        matrix = self.given if isinstance(self.given, np.ndarray) else self.matrix
+        return self.backend.to_host(matrix[rows[:, np.newaxis], columns]).astype(float, copy=False)
 
 
 class CallableGram(_GivenGram):
     """`function(X[rows], Z[columns])`, called in blocks. X and Z may be lists of any objects."""
 
     block_cost = times_cost = CALLABLE_COST
-    repeatable = False  # BLAS rounds by the shape of the call.
+    # BLAS rounds by the shape of the call, and the function may compute in float32.
+    repeatable, variation = False, 2.0**-22
 
     def __init__(self, backend: Backend, function: Callable[..., Any], X: Any, Z: Any) -> None:
         super().__init__(backend, (count_rows(X), count_rows(Z)))
         self.function, self.X, self.Z = function, host_array(X), host_array(Z)
         self._lock = threading.Lock()  # The function need not be safe for threads.
 
-    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int, out: Array = None) -> Array:
-        if out is None:
-            out = self.backend.xp.empty((rows.size, columns.size))
+    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+        down = self.backend.to_host(rows.items)
+        across = down if rows.items is columns.items else self.backend.to_host(columns.items)
+        for each in each_block(rows._replace(items=down), columns._replace(items=across), out):
+            self._fill(*each)
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: Array) -> None:
         symmetric = rows is columns and self.X is self.Z
         for top in range(0, rows.size, BLOCK_SIDE):
             for first in range(top if symmetric else 0, columns.size, BLOCK_SIDE):
                 stop_if_abandoned()
                 part, span = slice(top, top + BLOCK_SIDE), slice(first, first + BLOCK_SIDE)
-                out[part, span] = self.backend.to_device(self._call(rows[part], columns[span]))
+                values = self.host_block(rows[part], columns[span], 0)
+                out[part, span] = self.backend.to_device(values)
                 if symmetric and first > top:
                     out[span, part] = out[part, span].T
-        return out
 
-    def _call(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
         with self._lock:
             values = self.function(take_rows(self.X, rows), take_rows(self.Z, columns))
         values = np.asarray(

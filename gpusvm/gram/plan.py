@@ -7,7 +7,8 @@ import numpy as np
 
 from gpusvm.backends.base import Backend
 from gpusvm.gram.base import Gram
-from gpusvm.gram.stored import CachedGram, FullGram
+from gpusvm.gram.cached import CachedGram
+from gpusvm.gram.stored import FullGram
 from gpusvm.host.resources import fair_share_of_memory
 
 logger = logging.getLogger("gpusvm")
@@ -39,7 +40,7 @@ def budget_bytes(backend: Backend, cache_size: float | None) -> int:
     """The most bytes of kernel values to store. Only the default makes room for other workers."""
     if cache_size is not None:
         return int(min(cache_size * MEGABYTE, 2 * SHARE_OF_FREE_MEMORY * backend.free_memory()))
-    free = fair_share_of_memory() if backend.name == "cpu" else backend.free_memory()
+    free = backend.free_memory() if backend.remote else fair_share_of_memory()
     return int(SHARE_OF_FREE_MEMORY * free)
 
 

@@ -1,96 +1,114 @@
 """Weighted sums of kernel values to a given accuracy, each row on the lowest rung that has it."""
 
-import itertools
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusvm.backends.base import Lists
+from gpusvm.gram import checking
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment, noise
-from gpusvm.host.pool import strips
 
 #: The rows that test an estimate, and the share of it that chance hardly reaches.
 PROBED, CHANCE_SHARE = 12, 0.5
-#: Their values that are held at once.
-PROBED_VALUES = 2**20
 _GOLDEN_PLACES = np.arange(PROBED) * (5**0.5 - 1) / 2 % 1
 
 
-def probed(count: int) -> np.ndarray:
-    """Which of `count` rows to try: spread over all of them, with no period."""
-    return np.arange(count) if count <= PROBED else (_GOLDEN_PLACES * count).astype(np.int64)
+def probed(counts: Any) -> np.ndarray:
+    """For each count of rows, PROBED to try: all of so few, or else a spread with no period."""
+    counts = np.asarray(counts)[..., np.newaxis]
+    spread = (counts * _GOLDEN_PLACES).astype(np.int64)
+    return np.where(counts <= PROBED, np.arange(PROBED) % counts, spread)
 
 
-def sums_noise(
-    gram: Gram,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    edges: np.ndarray,
-    tolerance: float,
-    rung: int,
-) -> np.ndarray:
-    """For each row, how far the worst of its `gram.sums` may be off, below the top rung.
+class Sums(NamedTuple):
+    """The `gram.sums` of any rows, on the host."""
 
-    The estimate takes roundings to be independent, but equal values round alike: those of
-    repeated rows, or all with a tiny γ. Where that could pass `tolerance`, some rows are tried.
-    """
-    left, right = gram.rounding(rung)
-    worst = noise(left.take(rows), right.take(columns), weights, edges)
-    aligned = worst * alignment(int(np.diff(edges).max()))
-    at_risk = np.flatnonzero(aligned > tolerance)
-    if not at_risk.size:
-        return worst
-    # The noisiest too, which may be a small cluster of their own.
-    noisiest = worst.argpartition(max(0, worst.size - PROBED // 3))[-PROBED // 3 :]
-    tried = np.append(at_risk[probed(at_risk.size)], noisiest)
-    off = _deviation(gram, rows[tried], columns, weights, edges, rung)
-    return aligned if (off > CHANCE_SHARE * worst[tried]).any() else worst
+    gram: Gram
+    columns: np.ndarray
+    weights: np.ndarray
+    edges: np.ndarray
+    #: How near to their float64 values they should be.
+    tolerance: float
+    #: How many of the rows that a GPU computes are to be computed on the host too.
+    checked: int = 0
 
+    def accurate(self, rows: np.ndarray, rung: int = 0) -> np.ndarray:
+        """Sums within the tolerance, from `rung` up."""
+        out, off = self.rough(rows, rung, self.tolerance)
+        if (left := ~(off <= self.tolerance)).any():
+            out[left] = self.accurate(rows[left], rung + 1)
+        return out
 
-def _deviation(
-    gram: Gram,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    edges: np.ndarray,
-    rung: int,
-) -> np.ndarray:
-    """For a few rows, the most that a sum differs on the next rung. `sums` would be slower."""
-    off = np.zeros((edges.size - 1, len(weights), rows.size))
-    for strip in strips(columns.size, rows.size, PROBED_VALUES):
-        rough, fine = (gram.block(rows, columns[strip], at) for at in (rung, rung + 1))
-        values, factors = gram.backend.to_host(rough - fine), weights[:, strip]
-        for segment, ends in enumerate(itertools.pairwise((edges - strip.start).clip(0))):
-            span = slice(*ends)
-            off[segment] += np.einsum("tj,ij->ti", factors[:, span], values[:, span])
-    return np.abs(off).max(axis=(0, 1))
+    def rough(
+        self, rows: np.ndarray, rung: int, loudest: float = math.inf
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of one rung, and how far each row's may be off; at the top rung, 0.
 
-
-def accurate_sums(
-    gram: Gram,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    edges: np.ndarray,
-    tolerance: float,
-    rung: int = 0,
-) -> np.ndarray:
-    """`gram.sums` on the host, each within `tolerance` of its float64 value, from `rung` up."""
-
-    def compute(rows: np.ndarray, rung: int) -> np.ndarray:
-        if len(weights) == edges.size - 1 == 1:  # A single product can use stored values.
-            sums = gram.times(gram.select(rows), columns, weights[0], rung).reshape(-1, 1, 1)
+        Rows whose noise would pass `loudest`, or that overflow, are off by infinity.
+        """
+        if rung == self.gram.rungs - 1:
+            out = self._compute(rows, rung)
+            if self.checked and self.gram.backend.remote:
+                some = checking.sample_of(rows.size, self.checked)
+                self._deviation(rows[some], out[some], rung)
+            return out, np.zeros(rows.size)
+        estimate = self._noise(rows, rung)
+        if (wanted := estimate <= loudest).all():
+            out = self._compute(rows, rung)
         else:
-            sums = gram.sums(gram.select(rows), columns, weights, edges, rung)
-        return gram.backend.to_host(sums)
+            out = np.full((rows.size, self.edges.size - 1, len(self.weights)), np.nan)
+            out[wanted] = self._compute(rows[wanted], rung)
+        if not np.isfinite(out.sum()):
+            wanted &= np.isfinite(out).all(axis=(1, 2))
+        off = np.full(rows.size, np.inf)
+        off[wanted] = self._tested(rows, out, estimate, wanted.nonzero()[0], rung)
+        return out, off
 
-    if rung == gram.rungs - 1 or tolerance == math.inf:
-        return compute(rows, rung)
-    sure = sums_noise(gram, rows, columns, weights, edges, tolerance, rung) <= tolerance
-    if sure.all():
-        return compute(rows, rung)
-    out = np.empty((rows.size, edges.size - 1, len(weights)))
-    out[sure] = compute(rows[sure], rung)
-    out[~sure] = accurate_sums(gram, rows[~sure], columns, weights, edges, tolerance, rung + 1)
-    return out
+    def _compute(self, rows: np.ndarray, rung: int) -> np.ndarray:
+        gram, columns, weights, edges = self[:4]
+        if len(weights) == edges.size - 1 == 1 and gram.unstored is not gram:
+            return gram.times(Lists.of(rows), Lists.of(columns), weights[0], rung).reshape(-1, 1, 1)
+        return gram.backend.to_host(gram.sums(rows, columns, weights, edges, rung))
+
+    def _noise(self, rows: np.ndarray, rung: int) -> np.ndarray:
+        left, right = self.gram.rounding(rung)
+        return noise(left.take(rows), right.take(self.columns), self.weights, self.edges)
+
+    def _tested(
+        self, rows: np.ndarray, sums: np.ndarray, estimate: np.ndarray, at: np.ndarray, rung: int
+    ) -> np.ndarray:
+        """The noise of the rows `at`, after some have been compared with the host's float64.
+
+        The estimate takes roundings to be independent, but equal values round alike: those of
+        repeated rows, or all with a tiny γ. That is tested where it could pass the tolerance.
+        """
+        worst = estimate[at]
+        aligned = worst * alignment(int(np.diff(self.edges).max()))
+        at_risk, tried = np.flatnonzero(aligned > self.tolerance), []
+        if at_risk.size:  # The noisiest too, which may be a small cluster of their own.
+            noisiest = worst.argpartition(max(0, worst.size - PROBED // 3))[-PROBED // 3 :]
+            tried += [at_risk[probed(at_risk.size)], noisiest]
+        if self.checked and self.gram.backend.remote and at.size:
+            tried.append(checking.sample_of(at.size, self.checked))
+        if not tried:
+            return worst
+        some = at[np.unique(np.concatenate(tried))]
+        off = self._deviation(rows[some], sums[some], rung)
+        return aligned if (off > CHANCE_SHARE * estimate[some]).any() else worst
+
+    def _deviation(self, rows: np.ndarray, sums: np.ndarray, rung: int) -> np.ndarray:
+        """For each row, the most that its `sums` differ from the host's. A GPU's must agree."""
+        gram, columns, weights, edges = self[:4]
+        exact = checking.host_sums(gram, rows, columns, weights, edges, rung)
+        off = np.abs(sums - exact).max(axis=(1, 2))
+        harmless = checking.HARMLESS_SHARE * self.tolerance
+        if gram.backend.remote and not (off <= harmless).all():
+            left, right = gram.rounding(rung)
+            sizes = left.magnitude[rows] * (np.abs(weights) @ right.magnitude[columns]).max()
+            allowed = checking.most_rounding(gram, self._noise(rows, rung), columns.size, sizes)
+            allowed = np.where(np.isfinite(exact).all(axis=(1, 2)), allowed, np.inf)
+            what = "its scores differ from the host's"
+            checking.require_agreement(gram.backend, what, off, np.fmax(allowed, harmless))
+        return off

@@ -37,7 +37,7 @@ def screen(
     left, right = (integer_points(side.points(np.float32)) for side in (gram.left, gram.right))
     program = lower(gram.formula, direct=False, step_factor=len(left.factors) - 1)
     rows, columns = np.arange(left.norms.size), np.arange(right.norms.size)
-    return CPU.times(program, left, rows, right, columns, CPU.to_device(weights), edges), doubt
+    return CPU.sums(program, left, rows, right, columns, weights, edges), doubt
 
 
 def _suits(gram: ComputedGram) -> bool:

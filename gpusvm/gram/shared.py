@@ -9,7 +9,7 @@ import numpy as np
 from gpusvm.backends.base import Array
 from gpusvm.formula import Op
 from gpusvm.gram import plan
-from gpusvm.gram.base import Gram, Selection
+from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import ComputedGram
 from gpusvm.gram.rounding import Rounding
 from gpusvm.gram.stored import FullGram, fill_symmetric
@@ -67,8 +67,7 @@ class SharedValues:
 
 
 def _strips(gram: Gram, rows: int, columns: int) -> list[slice]:
-    on_host = gram.backend.name == "cpu"
-    return strips(rows, columns, STRIP_ENTRIES if on_host else DEVICE_STRIP_ENTRIES)
+    return strips(rows, columns, DEVICE_STRIP_ENTRIES if gram.backend.remote else STRIP_ENTRIES)
 
 
 def _mapped(source: ComputedGram, distances: Array) -> Array:
@@ -101,7 +100,7 @@ class _SummingGram(FullGram):
 
     def sums(
         self,
-        rows: Selection,
+        rows: np.ndarray,
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
@@ -109,11 +108,11 @@ class _SummingGram(FullGram):
     ) -> Array:
         if rung or self.matrix is None:
             return super().sums(rows, columns, weights, edges, rung)
-        out = self.backend.xp.zeros((rows.host.size, edges.size - 1, len(weights)))
+        out = self.backend.xp.zeros((rows.size, edges.size - 1, len(weights)))
         factors = self.backend.to_device(weights.T)
         with serial_blas():
             for segment, (start, stop) in enumerate(itertools.pairwise(edges)):
-                for strip in _strips(self, rows.host.size, stop - start) if stop > start else []:
-                    values = self.block(rows.host[strip], columns[start:stop], 0)
+                for strip in _strips(self, rows.size, stop - start) if stop > start else []:
+                    values = self.block(rows[strip], columns[start:stop], 0)
                     out[strip, segment] = values.astype(np.float64) @ factors[start:stop]
         return out

@@ -26,6 +26,8 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 
 #: Two x86 registers, or four of NEON's: six such sums and their operands fill the register file.
 VECTOR_BYTES = 128 if "+avx512f" in _FEATURES else 64
+#: A working set's groups are padded to a multiple of this many slots: one vector of float32.
+PADDING = VECTOR_BYTES // 4
 #: Whether products of int16 are faster than those of float32.
 FAST_INTEGERS = "+avx2" in _FEATURES
 #: Eight AVX2 registers: enough independent sums to hide the latency of a multiply-add.

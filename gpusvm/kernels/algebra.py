@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from gpusvm.backends.cpu import CpuBackend
+from gpusvm.backends.base import Lists
+from gpusvm.backends.cpu import CPU
 from gpusvm.backends.inputs import as_matrix, check_finite, host_array
 from gpusvm.backends.rows import Matrix, Rows, as_sparse, without_unused_features
 from gpusvm.formula import Formula, Op, lower
@@ -61,10 +62,11 @@ class Kernel(BaseEstimator, ABC):
         factors = [row_factors(functions, side) for side in (X, Z)]
         if sparse.issparse(X) or sparse.issparse(Z):
             X, Z = without_unused_features(as_sparse(X), as_sparse(Z))
-        backend, out = CpuBackend(), np.empty((X.shape[0], Z.shape[0]))
-        left = Rows(backend, X, factors[0]).points(np.float64)
-        right = Rows(backend, Z, factors[1]).points(np.float64)
-        backend.block(program, left, np.arange(X.shape[0]), right, np.arange(Z.shape[0]), out)
+        out = np.empty((X.shape[0], Z.shape[0]))
+        left = Rows(CPU, X, factors[0]).points(np.float64)
+        right = Rows(CPU, Z, factors[1]).points(np.float64)
+        rows, columns = (Lists.of(np.arange(size)) for size in out.shape)
+        CPU.blocks(program, left, rows, right, columns, [out])
         return out
 
     def __add__(self, other: "Kernel") -> "Kernel":

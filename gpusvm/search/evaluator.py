@@ -8,12 +8,13 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sklearn import config_context, get_config
 from sklearn.base import clone
 
-from gpusvm.backends.base import Backend
+from gpusvm.backends.base import Backend, DeviceFault
 from gpusvm.backends.select import CPU
 from gpusvm.estimators.training import Source
 from gpusvm.gram.computed import starts_in_float32
@@ -73,8 +74,7 @@ class Evaluator:
             # scikit-learn's settings belong to a thread.
             with config_context(**config), keeping as workspace:
                 for number, model in ready.chain.links:
-                    svm = wrappers.innermost(model)[1]
-                    fit = functools.partial(ready.fitter.fit, ready.source, workspace, svm)
+                    fit = functools.partial(self._fit_warm, ready, workspace, model)
                     report(self._try(fit, number, ready.chain.fold, ready.fitter.seen))
 
         def run_waiting() -> None:
@@ -87,8 +87,6 @@ class Evaluator:
             finally:
                 waiting.clear()
                 workspaces.clear()
-                for backend in backends:
-                    backend.release()
 
         for group in groups:
             for chains in self._by_kernel(group, report, card):
@@ -151,19 +149,31 @@ class Evaluator:
         )
         return size / budget
 
+    def _fit_warm(self, ready: _Ready, workspace: Workspace, model: Any) -> Any:
+        if not ready.source.gram.backend.fault:
+            with suppress(DeviceFault):
+                return ready.fitter.fit(ready.source, workspace, wrappers.innermost(model)[1])
+        # The model's own `device` says whether a faulty card is an error or gives way to the CPU.
+        return self._fit_afresh(model, ready.chain.fold, None)
+
     def _fit_alone(self, chain: Chain, report: Report, card: str | None) -> None:
-        """Fit as GridSearchCV does."""
-
-        def fit(model: Any) -> Any:
-            model = clone(model)
-            if type(final := wrappers.innermost(model)[1]) in wrappers.SVMS:
-                final = self._for_fold(final)
-                final.device = card if card and _leaves_card_open(final) else final.device
-                model = wrappers.with_final(model, final)
-            return wrappers.fit(model, *self.trial.training_part(model, chain.fold))
-
         for number, model in chain.links:
-            report(self._try(functools.partial(fit, model), number, chain.fold))
+            fit = functools.partial(self._fit_afresh, model, chain.fold, card)
+            report(self._try(fit, number, chain.fold))
+
+    def _fit_afresh(self, model: Any, fold: int, card: str | None) -> Any:
+        """Fit as GridSearchCV does. `card` is the GPU for an SVM that leaves that open."""
+        fresh = clone(model)
+        if type(final := wrappers.innermost(fresh)[1]) in wrappers.SVMS:
+            final = self._for_fold(final)
+            final.device = card if card and _leaves_card_open(final) else final.device
+            fresh = wrappers.with_final(fresh, final)
+        try:
+            return wrappers.fit(fresh, *self.trial.training_part(fresh, fold))
+        except DeviceFault:
+            if card is None:
+                raise
+        return self._fit_afresh(model, fold, None)
 
     def _for_fold(self, svm: Any) -> Any:
         """A copy without its own bar and checkpoint, or a calibration that nobody reads."""

@@ -17,8 +17,8 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import _check_method_params
 
 from gpusvm.backends.inputs import host_array
-from gpusvm.estimators.watching import warn_caller
 from gpusvm.gram.given import count_rows
+from gpusvm.host.warning import warn_caller
 from gpusvm.search import chains, wrappers
 from gpusvm.search.ledger import Ledger, Splits
 from gpusvm.search.progress import SearchBar

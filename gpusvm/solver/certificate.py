@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusvm.gram.rounding import SIGMAS
+from gpusvm.gram.rounding import SIGMAS, alignment
+from gpusvm.gram.scores import CHANCE_SHARE, probed
+from gpusvm.solver.audit import checked_errors
 from gpusvm.solver.state import State
 
 #: The promise is a true gap of at most 2·tol. The rest is left for the bound's own rounding.
@@ -31,20 +33,39 @@ class Verdict(NamedTuple):
     bound: float
 
 
+def are_quiet(state: State, units: np.ndarray, candidates: np.ndarray, tol: float) -> np.ndarray:
+    """Which `candidates` have so little noise that a computed gap of `tol` keeps the promise.
+
+    This certifies many problems at once, by the noise of their worst row. If it might be too much,
+    were all terms to round alike, some errors are tried on the next rung.
+    """
+    gram, problems, allowed = state.gram, state.problems, (PROMISED_TOLS - 1) * tol * units / 2
+    noise = gram.worst_noise(state.coef, problems.ends, state.rung)
+    quiet = candidates & (noise <= allowed)
+    if state.rung == gram.rungs - 1:
+        return quiet
+    at_risk = noise * alignment(problems.sums(state.coef != 0)) > allowed
+    if (numbers := (quiet & (at_risk | state.backend.remote)).nonzero()[0]).size:
+        tried = probed(np.diff(problems.ends)[numbers]) + problems.ends[numbers, np.newaxis]
+        variables = np.unique(tried)
+        errors = state.errors[variables]
+        exact = checked_errors(state, variables, errors, state.rung + 1, tol * units)
+        off = np.abs(exact - errors)[variables.searchsorted(tried)].max(axis=1)
+        quiet[numbers] = off <= CHANCE_SHARE * noise[numbers]
+    return quiet
+
+
 def certify(state: State, tol: float) -> Verdict:
-    """Make exact, in `state.errors`, the errors that matter, and bound the true gap."""
-    problem = state.problem
-    found = state.survey()
-    allowed = PROMISED_TOLS * tol * found.unit
+    """Make exact, in one problem's `state.errors`, those that matter, and bound the true gap."""
+    problem, found = state.problems, state.survey()[0]
+    allowed, tolerances = PROMISED_TOLS * tol * found["unit"], np.array([tol * found["unit"]])
     unbalanced = _rebalance(state, allowed / 100)
-    estimate = np.maximum(
-        state.noise(state.everyone, state.coef, state.rung), state.inherited_noise
-    )
-    state.inherited_noise, exact = estimate, np.zeros(estimate.size, bool)
+    estimate = state.certified_noise[:] = state.error_noise(state.everyone)
+    exact = np.zeros(estimate.size, bool)
     left, fixed = np.zeros(estimate.size), problem.lower == problem.upper
 
     while True:
-        excess = state.excess(state.everyone, state.errors, found.levels)
+        excess = state.excess(state.everyone, state.errors, found["levels"])
         doubtful = ~(excess + estimate <= allowed / 2) & ~(estimate <= allowed / 8) & ~exact
         doubtful |= fixed & ~(estimate <= allowed / 2) & ~exact
         if not exact.any() and not estimate.max() < NEGLIGIBLE_SHARE * allowed:
@@ -53,8 +74,7 @@ def certify(state: State, tol: float) -> Verdict:
             break
         variables = doubtful.nonzero()[0]
         rung, rest = _exact_rung(state, variables, allowed / 8)
-        fresh = (problem.linear + state.slopes())[variables]
-        fresh += state.product(variables, state.coef, rung)
+        fresh = checked_errors(state, variables, state.errors[variables], rung, tolerances)
         with np.errstate(divide="ignore", invalid="ignore"):
             shortfall = np.fmax.reduce(
                 np.abs(fresh - state.errors[variables]) / estimate[variables]
@@ -62,15 +82,15 @@ def certify(state: State, tol: float) -> Verdict:
         state.errors[variables], exact[variables], left[variables] = fresh, True, rest
         if shortfall > TRUSTED_SHARE:
             estimate = estimate * min(shortfall, 1e100) * SIGMAS
-        found = state.survey()
+        found = state.survey()[0]
 
-    bound = state.survey(np.where(exact, left, estimate) + unbalanced).gap
-    return Verdict(found.gap / found.unit, bound / found.unit)
+    bound = state.survey(np.where(exact, left, estimate) + unbalanced)["gap"][0]
+    return Verdict(found["gap"] / found["unit"], bound / found["unit"])
 
 
 def _rebalance(state: State, negligible: float) -> np.ndarray | float:
     """Take from Σβ = 0 what rounding has added. Return what the rest may do to each error."""
-    problem, coef = state.problem, state.coef
+    problem, coef = state.problems, state.coef
     magnitudes = state.magnitudes()
     if abs(problem.start.sum()) > 1e-3 * np.abs(problem.start).sum():
         return 0.0  # The sum is not meant to be zero, and its last digits do not matter.
@@ -100,9 +120,9 @@ def _exact_rung(state: State, variables: np.ndarray, negligible: float) -> tuple
     # the estimate's bound on kernel values is too loose, their real sizes decide.
     noise = state.noise(variables, state.coef, top) / 2
     loud, support = np.flatnonzero(~(noise <= negligible)), state.coef.nonzero()[0]
-    rows, weights = state.problem.rows, state.backend.to_device(np.abs(state.coef[support]))
+    rows, weights = state.problems.rows, np.abs(state.coef[support])
     for part in np.array_split(loud, 1 + loud.size * support.size // 2**20) if loud.size else []:
-        values = state.gram.block(rows[variables[part]], rows[support], top)
-        sizes = state.backend.to_host((abs(values) * weights).sum(axis=1))
+        values = state.gram.host_block(rows[variables[part]], rows[support], top)
+        sizes = (np.abs(values) * weights).sum(axis=1)
         noise[part] = np.fmin(noise[part], TERM_ROUNDING * sizes)
     return top, noise

@@ -24,10 +24,11 @@ class Separable(NamedTuple):
     def take(self, variables: np.ndarray | slice) -> "Separable":
         return Separable(self.kind, self.scale[variables])
 
-    def value(self, coef: np.ndarray) -> float:
+    def values(self, coef: np.ndarray) -> np.ndarray:
+        """Each variable's term."""
         share = coef / self.scale
         rest = xlogy(1 - share, 1 - share) if self.kind == LOGISTIC else -share
-        return float((np.abs(self.scale) * (xlogy(share, share) + rest)).sum())
+        return np.abs(self.scale) * (xlogy(share, share) + rest)
 
     def derivatives(self, coef: np.ndarray) -> np.ndarray:
         """The slopes and the curvatures, as two rows."""

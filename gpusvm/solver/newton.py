@@ -5,14 +5,16 @@ to the bottom: it solves for equal errors on the device, goes as far as the firs
 that variable, and goes on with the rest. Fixing one is a rank-one change of the inverse.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpusvm.backends.base import Array, Backend
 from gpusvm.gram.rounding import SIGMAS
+from gpusvm.host.jit import subroutine
 from gpusvm.host.pool import stop_if_abandoned
+from gpusvm.host.ranking import pseudo_random
 from gpusvm.host.resources import serial_blas
-from gpusvm.solver.block import Change
-from gpusvm.solver.start import scatter
 from gpusvm.solver.state import State
 
 #: Inverting a matrix of this side takes half a second, within which Ctrl-C is still prompt.
@@ -24,25 +26,39 @@ RIDGES, LEFT_BY_RIDGE = (1e-10, 1e-14), 0.1
 KEPT_DISTANCE = 0.1
 
 
+class NewtonStep(NamedTuple):
+    """The variables that moved, their new coefficients, and the objective's fall."""
+
+    variables: np.ndarray
+    coef: np.ndarray
+    fall: float
+
+
+@subroutine
 def newton_cost(size: int) -> float:
     """Nanoseconds for a step on `size` variables: the inverse, and a pivot for every other one."""
     return 500_000 + 15_000 * size + 0.08 * size**3
 
 
-def newton_step(state: State, size: int, levels: list[float], turn: int) -> Change | None:
-    """A step on at most `size` free variables, drawn by `turn` with a bias to those most astray.
+def newton_step(
+    state: State,
+    variables: np.ndarray,
+    errors: np.ndarray,
+    size: int,
+    levels: np.ndarray,
+    turn: int,
+) -> NewtonStep | None:
+    """A step on up to `size` of one problem's free `variables`, whose `errors` it may overwrite.
 
-    None if it finds no descent, as it may with an indefinite kernel.
+    They are drawn by `turn`, with a bias to those most astray. None if it finds no descent, as it
+    may with an indefinite kernel.
     """
-    problem, backend = state.problem, state.backend
-    positions = np.flatnonzero(state.free(state.active))
-    variables, bend = state.active[positions], np.zeros(positions.size)
-    errors = backend.to_host(state.active_errors[backend.to_device(positions)])
+    problem, backend, bend = state.problems, state.backend, np.zeros(variables.size)
     if problem.separable is not None:
         bend = problem.separable.take(variables).derivatives(state.coef[variables])[1]
     if variables.size > size:
         promise = state.excess(variables, errors, levels) / np.sqrt(bend if bend.any() else 1)
-        draw = promise / (scatter(variables * (2 * turn + 1)) + 1e-9)
+        draw = promise / (pseudo_random(variables * (2 * turn + 1)) + 1e-9)
         some = np.sort(np.argpartition(-draw, size)[:size])
         variables, errors, bend = variables[some], errors[some], bend[some]
     second = variables >= problem.split
@@ -173,9 +189,9 @@ def _keep_sum(
 
 def _search_line(
     state: State, variables: np.ndarray, stepped: np.ndarray, errors: np.ndarray, curvature: float
-) -> Change | None:
+) -> NewtonStep | None:
     """Halve the step until the objective's slope at its end shows that the objective fell."""
-    coef, loss = state.coef[variables], state.problem.separable
+    coef, loss = state.coef[variables], state.problems.separable
     loss = loss and loss.take(variables)
     for _ in range(30):
         change = stepped - coef
@@ -186,6 +202,6 @@ def _search_line(
         if not slope < 0:
             break
         if rise < -1.5 * slope:
-            return Change(variables[change != 0], stepped[change != 0], 0, -slope - rise / 2)
+            return NewtonStep(variables[change != 0], stepped[change != 0], -slope - rise / 2)
         stepped, curvature = coef + change / 2, curvature / 4
     return None

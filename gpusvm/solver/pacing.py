@@ -1,22 +1,23 @@
 """How large a round is, how far its pair steps go, and when to shrink or take a Newton step.
 
 These choices change the speed, never the promise. They follow from counts and the backend's
-cost model, not from a clock, so that a fit can be repeated bit for bit.
+cost model, not from a clock, so that a fit can be repeated bit for bit. What is decided for each
+problem in each round is compiled, because thousands of problems may share a round.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusvm.gram.base import Gram
-from gpusvm.solver.block import Change
-from gpusvm.solver.newton import MOST_VARIABLES, newton_cost
+from gpusvm.host.jit import compiled, keep_compact, subroutine
+from gpusvm.solver.newton import MOST_VARIABLES, NewtonStep, newton_cost
 from gpusvm.solver.pair_steps import Run
 from gpusvm.solver.problem import Settings
+from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
 from gpusvm.solver.state import State
 from gpusvm.solver.subproblem import LARGEST_WORKING_SET
-from gpusvm.solver.working_set import Shape, WorkingSet
 
 #: Nanoseconds that a pair step spends on each variable of its working set, and how many
 #: variables its fixed part is worth.
@@ -29,19 +30,28 @@ ROUNDS_PER_WHOLE_BLOCK = 24
 ROUNDS_PER_BATCH = 8
 #: Larger blocks fall out of the processor's cache, which slows every pair step.
 BLOCK_BYTES = 36_000_000
-#: A round *creeps* if it takes more pair steps than this for each variable that it moves. The free
-#: variables then depend on each other, and a working set holds as many as it can even if not all.
-CREEPING_STEPS = 0.8
+#: The blocks of all problems that share a round take no more than this many times that.
+BLOCKS_PER_ROUND = 3.5
+#: A problem is *hard* if a round takes more pair steps than this for each variable that it moves.
+#: Its free variables then depend on each other, so a working set holds as many as it can.
+HARD_STEPS = 0.8
 #: The most of a working set that the last one's free variables may take, and if it is to hold them.
 KEPT_SHARE, HELD_SHARE = 0.5, 0.8
-#: Free variables that no working set can hold must each be visited again and again. Few, large
-#: rounds do that best, even with dear values: at least this share of the largest.
-SWEEPING_SHARE = 0.5
+#: Smallest working set, as a share of the largest, when the free variables do not all fit in one.
+#: They then need many passes, and large sets take fewer.
+OVERFULL_SHARE = 0.5
 #: A working set takes all the active variables if they are at most this many times its size.
 STRETCH = 1.3
 #: Pair steps stop when they have cut the gap to this share, or to the second if they hold the free
 #: variables. Beyond it, the variables outside the working set matter more.
 CUT, HELD_CUT = 0.2, 0.1
+#: On a GPU an update costs the host nothing, whereas each slot costs it copies and pair steps. So a
+#: set holds all the free variables only up to this size, or if the problem is harder than this.
+GPU_HELD_SIZE, GPU_HARD_STEPS = 1000, 2
+#: Such a set has as many more slots as the last one had violating newcomers, and this many besides.
+SPARE_SLOTS = 32
+#: A round there is slow beside its pair steps, so they go further.
+GPU_CUT, GPU_HELD_CUT = 0.15, 0.03
 #: With no active variable outside, they stop to let more be shrunk away. With none at all, they
 #: stop where their own float32 errors start to mislead.
 WHOLE_CUT, DEEPEST_CUT = 0.03, 1e-4
@@ -55,6 +65,9 @@ RESIDENT_STEPS_PER_ROW, RESIDENT_STEPS_PER_FREE = 0.4, 2
 AIM = 0.9
 #: Shrinking is worth its copies for this share of the active variables.
 LEAST_SHRINK = 0.2
+#: With a GPU, trying to shrink costs the host this many rounds, and nanoseconds for each active
+#: variable. It is tried once the work that it could cut has cost the third number times as much.
+SHRINK_ROUNDS, SHRINK_COST, SHRINK_PATIENCE = 2, 20, 2
 #: The worst violators of a smooth kernel lie close together, and a few steps satisfy them all. So
 #: the search is spread out if fewer than this share of the newcomers moved, though nearly all
 #: (the second share) were violators.
@@ -68,160 +81,280 @@ FIRST_NEWTON_SIZE = 256
 #: The time that Newton steps get, relative to ill-conditioned rounds: at first, least and most.
 FIRST_TRUST, LEAST_TRUST, MOST_TRUST = 0.5, 0.1, 8
 
+#: What is known of one problem, and decided for its next round.
+PACE = np.dtype(
+    [
+        ("running", "?"),
+        ("active", "i8"),  # Its active variables, and its free ones.
+        ("free", "i8"),
+        ("slots", "i8"),  # The size of its working set: 0 if it is not running.
+        ("most_kept", "i8"),
+        ("stride", "i8"),  # See `choosing.GROUP`.
+        ("holding", "?"),  # Whether the set has room for all the free variables.
+        ("hard", "?"),
+        ("outstayed", "?"),  # Whether pair steps on the resident block have proved slow.
+        ("last_steps", "i8"),
+        ("violators", "i8"),  # Among the last working set's newcomers.
+        ("shrinkable", "f8"),  # Nanoseconds of work that grows with the active variables.
+        # Ill-conditioned rounds earn time for Newton steps, and more of it while those do better.
+        ("credit", "f8"),
+        ("trust", "f8"),
+        ("pair_rate", "f8"),  # The last pair steps' fall of the objective, a nanosecond.
+        ("newton_limit", "i8"),
+        ("newton", "i8"),  # The variables of the Newton step that is due, or 0.
+    ],
+    align=True,
+)
+
+
+class Rules(NamedTuple):
+    """What holds for all problems of a round. Costs are in nanoseconds."""
+
+    tol: float
+    max_steps: float
+    second_order: bool
+    separable: bool
+    shrunk: bool
+    resident: bool
+    remote: bool
+    #: One problem's share of the round's overhead.
+    round_cost: float
+    #: For a stored value, a value of a block, and a value of an update.
+    read_cost: float
+    value_cost: float
+    times_cost: float
+    largest_set: float
+    largest_whole: int
+    largest_newton: int
+
+
+class Outcome(NamedTuple):
+    """Counts of one problem's round of pair steps."""
+
+    size: int
+    steps: int
+    fall: float
+    #: The variables that moved, and how many more are free.
+    moved: int
+    freed: int
+    #: The variables that were not in the last working set; those that moved; those that violated.
+    new: int
+    new_moved: int
+    new_violating: int
+
 
 def value_cost(gram: Gram) -> float:
     """Nanoseconds for a value of a block to reach the host."""
     return gram.block_cost + gram.backend.copy_cost
 
 
-def _affordable_values(gram: Gram, rounds: float) -> int:
-    return int(
-        min(rounds * gram.backend.round_cost / value_cost(gram), BLOCK_BYTES / gram.itemsize)
-    )
+def _affordable_values(gram: Gram, nanoseconds: float) -> int:
+    return int(min(nanoseconds / value_cost(gram), BLOCK_BYTES / gram.itemsize))
 
 
-def largest_single_block(gram: Gram) -> int:
+def largest_single_block(gram: Gram, round_cost: float) -> int:
     """The most variables of a problem that is solved in one block."""
-    return min(math.isqrt(_affordable_values(gram, ROUNDS_PER_WHOLE_BLOCK)), LARGEST_WORKING_SET)
+    values = _affordable_values(gram, ROUNDS_PER_WHOLE_BLOCK * round_cost)
+    return min(math.isqrt(values), LARGEST_WORKING_SET)
 
 
 def batch_values(gram: Gram) -> int:
-    return _affordable_values(gram, ROUNDS_PER_BATCH)
+    return _affordable_values(gram, ROUNDS_PER_BATCH * gram.backend.round_cost)
 
 
+@subroutine
 def most_steps(size: Any) -> Any:
     return STEPS_PER_VARIABLE * size + SPARE_STEPS
 
 
-def _update_cost(state: State, moved: int) -> float:
-    return state.backend.round_cost + state.active.size * moved * state.gram.times_cost
-
-
-def _resident_steps(state: State, chosen: WorkingSet) -> int:
-    rows = math.ceil(RESIDENT_STEPS_PER_ROW * chosen.variables.size)
-    return rows + RESIDENT_STEPS_PER_FREE * state.free_count
-
-
-class NewtonSchedule:
-    """Rounds that creep earn time for Newton steps, and more of it while those do better."""
-
-    def __init__(self) -> None:
-        self.trust, self.largest = FIRST_TRUST, MOST_VARIABLES
-        self._size, self._credit, self._pair_rate = FIRST_NEWTON_SIZE, 0.0, 0.0
-
-    def size(self, state: State) -> int:
-        """How many variables a Newton step should take now: 0 until one has been earned."""
-        size = min(state.free_count, self._size, self.largest)
-        return size if size > 1 and self._credit >= newton_cost(size) else 0
-
-    def after_pair_steps(self, change: Change, cost: float) -> None:
-        self._pair_rate = change.fall / cost
-        if self.trust > 1 or change.steps > STEPS_PER_MOVED * change.variables.size:
-            self._credit += self.trust * cost
-
-    def after_newton(self, state: State, size: int, change: Change | None) -> None:
-        """Compare the objective's fall for its cost with that of the last pair steps."""
-        cost = newton_cost(size)
-        better = change and change.fall / (cost + _update_cost(state, size)) > self._pair_rate
-        left_some = size < state.free_count
-        unfinished = left_some or state.problem.separable is not None
-        self._credit = min(self._credit - cost, 4 * cost) if better and unfinished else 0.0
-        if better:
-            self.trust = min(max(4 * self.trust, 1), MOST_TRUST)
-        else:
-            self.trust = max(self.trust / 2, LEAST_TRUST)
-            self._size = 2 * size if left_some else self._size
-
-
 class Pacing:
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.newton = settings, NewtonSchedule()
-        self._block_bytes, self._stride = BLOCK_BYTES, 1
-        self._creeping = self._holding = self._outstayed = False
-        self._last_steps = 0
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.settings, self.paces = settings, np.zeros(len(state.problems), PACE)
+        self.paces["stride"], self.paces["trust"] = 1, FIRST_TRUST
+        self.paces["newton_limit"] = FIRST_NEWTON_SIZE
+        #: For each variable, how many rounds it has been kept in the working set.
+        self.ages = np.zeros(state.coef.size, np.int32)
+        self._block_bytes, self._largest_newton = float(BLOCK_BYTES), MOST_VARIABLES
+        #: Whether the round is on the resident block.
+        self.resident = False
 
     def economise(self) -> bool:
         """Take smaller rounds, for want of memory. False if they can be no smaller."""
-        self._block_bytes //= 16
-        self.newton.largest //= 4
+        self._block_bytes /= 16
+        self._largest_newton //= 4
         return self._block_bytes >= 2**14
 
-    def takes_every_row(self, state: State) -> bool:
-        """Whether the next round should be on the resident block."""
-        return bool(state.resident) and not (state.rung or state.shrunk or self._outstayed)
+    def run_only(self, numbers: np.ndarray) -> None:
+        self.paces["running"] = False
+        self.paces["running"][numbers] = True
 
-    def shape(self, state: State) -> Shape:
-        """Room for the free variables, and as many more as make a block cost twice the choosing."""
-        backend, active = state.backend, state.active.size
-        overhead = backend.round_cost + READS_PER_CHOICE * backend.read_cost * active
-        itemsize = np.dtype(state.gram.dtype(state.rung)).itemsize
-        most, kept_share = math.sqrt(self._block_bytes / itemsize), KEPT_SHARE
-        size = max(32, math.sqrt(2 * overhead / value_cost(state.gram)))
-        # Under a separable term every variable is free, so that is no reason to keep it.
-        free = state.free_count if state.problem.separable is None else math.inf
-        self._holding = min(size + free, active) <= most or (self._creeping and free < math.inf)
-        if self._holding:
-            size, kept_share = size + free, HELD_SHARE
-        elif free < math.inf:
-            size = max(size, SWEEPING_SHARE * most)
-        size = int(min(size, most))
-        self._stride = max(1, min(self._stride, active // (2 * size)))
-        return Shape(
-            active if active <= STRETCH * size else size, int(kept_share * size), self._stride
+    def begin(self, state: State, numbers: np.ndarray) -> None:
+        """Start a descent of these problems."""
+        self.run_only(numbers)
+        self.paces["free"] = state.problems.sums(state.free(slice(None)))
+        self.ages[:] = 0
+
+    def shape(self, active: ActiveVariables) -> int:
+        """Size the working set of each problem that is `running`. Return the sum of the sizes."""
+        state, settings, backend = active.state, self.settings, active.state.backend
+        gram, running = state.gram, np.count_nonzero(self.paces["running"])
+        round_cost = backend.round_cost / running + backend.problem_cost
+        block_bytes = self._block_bytes * min(1, BLOCKS_PER_ROUND / running)
+        self.resident = self._suits_resident_block(active)
+        self.rules = Rules(
+            float(settings.tol),
+            float(settings.max_steps),
+            settings.second_order,
+            separable=state.problems.separable is not None,
+            shrunk=active.shrunk,
+            resident=self.resident,
+            remote=backend.remote,
+            round_cost=round_cost,
+            read_cost=backend.read_cost,
+            value_cost=value_cost(gram),
+            times_cost=gram.times_cost,
+            largest_set=math.sqrt(block_bytes / np.dtype(gram.dtype(state.rung)).itemsize),
+            largest_whole=largest_single_block(gram, round_cost) if backend.remote else 0,
+            largest_newton=self._largest_newton,
         )
+        return _shape(self.paces, active.edges, self.rules)
 
-    def run(self, state: State, chosen: WorkingSet, steps_taken: int) -> Run:
-        """Where a working set's pair steps stop."""
-        settings, gap = self.settings, chosen.survey.gap
-        tolerance, cut = settings.tol * chosen.survey.unit, HELD_CUT if self._holding else CUT
-        if chosen.resident:
-            target = max(AIM * tolerance, RESIDENT_CUT * gap)
-        elif chosen.variables.size < state.active.size:
-            target = max(tolerance / 2, cut * gap)
-        else:
-            target = max(AIM * tolerance, (WHOLE_CUT if state.shrunk else DEEPEST_CUT) * gap)
-        # While Newton steps do the descending, pair steps only bring them new free variables.
-        steps = math.ceil(most_steps(chosen.variables.size) / max(1, self.newton.trust))
-        steps = min(steps, _resident_steps(state, chosen)) if chosen.resident else steps
-        return Run(target, int(min(steps, settings.max_steps - steps_taken)), settings.second_order)
+    def _suits_resident_block(self, active: ActiveVariables) -> bool:
+        state, problems = active.state, active.state.problems
+        if not active.memory.resident or state.rung or active.shrunk or self.paces["outstayed"][0]:
+            return False
+        if not problems.repeats_rows:
+            return True
+        # The block has one slot for a row's two variables.
+        return problems.groups_each == 1 and not (state.coef != 0).reshape(2, -1).all(axis=0).any()
 
-    def shrink(self, state: State, chosen: WorkingSet) -> bool:
+    def shrink(self, active: ActiveVariables, chosen: WorkingSets) -> bool:
         """Shrink, if that is allowed and worth it.
 
         A separable term lets nothing settle, and a warm start's first errors are far from its last.
         """
-        if not (self.settings.shrinking and self._last_steps and state.problem.separable is None):
+        paces, rules, count = self.paces, self.rules, active.variables.size
+        last_steps = int(paces["last_steps"].max())
+        if not (self.settings.shrinking and last_steps) or rules.separable:
             return False
-        most_left = (1 - LEAST_SHRINK) * state.active.size
-        if state.holds_block or chosen.resident:
+        if rules.remote:
+            cost = SHRINK_ROUNDS * active.state.backend.round_cost + SHRINK_COST * count
+            if paces["shrinkable"].sum() < SHRINK_PATIENCE * cost:
+                return False
+            paces["shrinkable"] = 0
+        most_left = (1 - LEAST_SHRINK) * count
+        if paces.size == 1 and (rules.resident or active.device.holds_whole_block):
             # If twice the last round's steps are to come, a new block of x variables pays while
             # cost·x² + overhead < saving·(held − x).
-            cost, saving = value_cost(state.gram), 2 * self._last_steps * STEP_COST
-            saving *= RESIDENT_SLOWDOWN if chosen.resident else 1
-            spare = max(0.0, saving * chosen.variables.size - state.backend.round_cost)
+            cost, saving = rules.value_cost, 2 * last_steps * STEP_COST
+            saving *= RESIDENT_SLOWDOWN if rules.resident else 1
+            spare = max(0.0, saving * chosen.variables.size - rules.round_cost)
             most_left = min(
                 most_left, (math.sqrt(saving**2 + 4 * cost * spare) - saving) / cost / 2
             )
-        return most_left > state.free_count and state.shrink(chosen.survey, most_left)
+        return most_left > paces["free"].sum() and active.shrink(chosen.found, most_left)
 
-    def learn(self, state: State, chosen: WorkingSet, change: Change) -> None:
-        """Take note of a round of pair steps, before its change is applied."""
-        size = chosen.variables.size
-        cost = change.steps * (size + STEP_OVERHEAD) * STEP_COST + size**2 * value_cost(state.gram)
-        cost += _update_cost(state, change.variables.size)
-        self.newton.after_pair_steps(change, cost)
-        self._last_steps = change.steps
-        self._outstayed |= chosen.resident and change.steps >= _resident_steps(state, chosen)
-        self._creeping = change.steps > CREEPING_STEPS * change.variables.size
+    def after_newton(self, number: int, step: NewtonStep | None) -> None:
+        """Compare the objective's fall for its cost with that of the last pair steps."""
+        pace = self.paces.view(np.recarray)[number]
+        size, cost = int(pace.newton), newton_cost(int(pace.newton))
+        total = cost + self.rules.round_cost + pace.active * size * self.rules.times_cost
+        better, left_some = step and step.fall / total > pace.pair_rate, size < pace.free
+        unfinished = left_some or self.rules.separable
+        pace.credit = min(pace.credit - cost, 4 * cost) if better and unfinished else 0.0
+        if better:
+            pace.trust = min(max(4 * pace.trust, 1), MOST_TRUST)
+        else:
+            pace.trust = max(pace.trust / 2, LEAST_TRUST)
+            pace.newton_limit = 2 * size if left_some else pace.newton_limit
+        pace.newton = size if step else 0  # Pair steps take the place of one that failed.
 
-        new = (chosen.ages == 0).nonzero()[0]
-        if 2 * new.size < size:  # The free variables fill the set, and none must be passed over.
-            self._stride = 1
-            return
-        moved = np.count_nonzero(chosen.ages[chosen.variables.searchsorted(change.variables)] == 0)
-        excess = state.excess(chosen.variables, chosen.errors, chosen.survey.levels)[new]
-        violating = np.count_nonzero(excess > 0) / new.size
-        if moved < LEAST_MOVED * new.size and violating > LEAST_VIOLATING:
-            self._stride = 2 * self._stride + 1  # Odd, so that alternating labels are both seen.
-        elif moved > 1.3 * LEAST_MOVED * new.size or violating < 0.9 * LEAST_VIOLATING:
-            self._stride //= 2
+
+@compiled
+def _shape(paces: np.ndarray, edges: np.ndarray, rules: Rules) -> int:
+    keep_compact()
+    each, total = (edges.size - 1) // paces.size, 0
+    for number in range(paces.size):
+        pace = paces[number]
+        pace.active = edges[number * each + each] - edges[number * each]
+        pace.slots = pace.most_kept = pace.newton = 0
+        if pace.running:
+            _size_working_set(pace, rules)
+            size = min(pace.free, pace.newton_limit, rules.largest_newton)
+            pace.newton = size if size > 1 and pace.credit >= newton_cost(size) else 0
+            total += pace.slots
+    return total
+
+
+@subroutine
+def _size_working_set(pace: Any, rules: Rules) -> None:
+    """Room for the free variables, and as many more as make a block cost twice the choosing."""
+    active, most, kept_share = pace.active, rules.largest_set, KEPT_SHARE
+    overhead = rules.round_cost + READS_PER_CHOICE * rules.read_cost * active
+    value_cost = rules.value_cost + (STEP_COST if rules.remote else 0.0)
+    size = max(32.0, math.sqrt(2 * overhead / value_cost))
+    if rules.separable:  # Every variable is free, so that is no reason to keep it.
+        pace.holding = active <= (size if rules.remote else most)
+    elif rules.remote:
+        pace.holding = pace.hard or size + pace.free <= GPU_HELD_SIZE
+    else:
+        pace.holding = pace.hard or min(size + pace.free, active) <= most
+    if not pace.holding:
+        size = size if rules.separable or rules.remote else max(size, OVERFULL_SHARE * most)
+    elif rules.remote:  # Its slots cost the same whether or not there are violators for them.
+        size = pace.free + (min(size, pace.violators + SPARE_SLOTS) if pace.last_steps else size)
+        kept_share = 1.0 if size < most else HELD_SHARE
+    else:
+        size, kept_share = size + (active if rules.separable else pace.free), HELD_SHARE
+    size = min(size, most)
+    whole = rules.resident or active <= max(STRETCH * size, min(rules.largest_whole, most))
+    pace.slots, pace.most_kept = active if whole else int(size), int(kept_share * size)
+    pace.stride = max(1, min(pace.stride, active // (2 * int(size))))
+
+
+@subroutine
+def _resident_steps(pace: Any, size: int) -> int:
+    return math.ceil(RESIDENT_STEPS_PER_ROW * size) + RESIDENT_STEPS_PER_FREE * pace.free
+
+
+@subroutine
+def plan_run(pace: Any, rules: Rules, found: Any, size: int, steps_taken: int) -> Run:
+    """Where the pair steps stop on a working set of `size` variables, with this survey."""
+    tolerance, cut = rules.tol * found.unit, HELD_CUT if pace.holding else CUT
+    if rules.remote:
+        cut = GPU_HELD_CUT if pace.holding else GPU_CUT
+    # While Newton steps do the descending, pair steps only bring them new free variables.
+    steps = math.ceil(most_steps(size) / max(1.0, pace.trust))
+    if rules.resident:
+        target = max(AIM * tolerance, RESIDENT_CUT * found.gap)
+        steps = min(steps, _resident_steps(pace, size))
+    elif size < pace.active:
+        target = max(tolerance / 2, cut * found.gap)
+    else:
+        target = max(AIM * tolerance, (WHOLE_CUT if rules.shrunk else DEEPEST_CUT) * found.gap)
+    return Run(target, int(min(steps, rules.max_steps - steps_taken)), rules.second_order)
+
+
+@subroutine
+def learn(pace: Any, rules: Rules, outcome: Outcome) -> None:
+    """Take note of a round of pair steps."""
+    size, steps, fall, moved, freed, new, new_moved, new_violating = outcome
+    stepping, updating = (
+        steps * (size + STEP_OVERHEAD) * STEP_COST,
+        pace.active * moved * rules.times_cost,
+    )
+    cost = rules.round_cost + size * size * rules.value_cost + stepping + updating
+    pace.shrinkable += updating + (stepping if size == pace.active else 0.0)
+    pace.pair_rate, pace.last_steps = fall / cost, steps
+    if pace.trust > 1 or steps > STEPS_PER_MOVED * moved:
+        pace.credit += pace.trust * cost
+    pace.outstayed |= rules.resident and steps >= _resident_steps(pace, size)
+    pace.free += freed
+    pace.violators = new_violating
+    pace.hard = steps > (GPU_HARD_STEPS if rules.remote else HARD_STEPS) * moved
+    if 2 * new < size or pace.slots == pace.active:
+        pace.stride = 1  # The free variables fill the set, and none must be passed over.
+    elif new_moved < LEAST_MOVED * new and new_violating > LEAST_VIOLATING * new:
+        pace.stride = 2 * pace.stride + 1  # Odd, so that alternating labels are both seen.
+    elif new_moved > 1.3 * LEAST_MOVED * new or new_violating < 0.9 * LEAST_VIOLATING * new:
+        pace.stride = max(1, pace.stride // 2)

@@ -14,10 +14,9 @@ from gpusvm.solver.subproblem import (
     lay_out,
     own_value,
     place,
-    slot_of,
     update,
 )
-from gpusvm.solver.survey import Terms
+from gpusvm.solver.survey import Box
 
 #: A variable that ends this near to its bound, relative to the move, differs from it by rounding.
 SNAP = 1e-14
@@ -37,45 +36,46 @@ class Run(NamedTuple):
     second_order: bool
 
 
+class WorkingSet(NamedTuple):
+    """For each slot: its coefficient and bounds, its error, and its row of the kernel block."""
+
+    box: Box
+    errors: np.ndarray
+    kernel: np.ndarray
+    #: The slots of the first group, and each group's level (see `SURVEY`).
+    first: int
+    levels: tuple[float, float]
+
+
 @compiled
 def take_pair_steps(
-    kernel: np.ndarray,
-    terms: Terms,
+    chosen: WorkingSet,
     loss: Separable | None,
-    variables: np.ndarray,
-    coef: np.ndarray,
-    errors: np.ndarray,
-    levels: tuple[float, float],
     run: Run,
+    stepped: np.ndarray,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> tuple[int, float]:
-    """Move, in place, the `coef` of a problem's `variables`, whose `errors` these are.
+    """Find a better coefficient for each slot, in `stepped`. `loss` has a scale for each slot.
 
     Returns the steps taken, and the fall of the objective without its separable term.
     """
     keep_compact()
-    first = 0
-    for k in variables:
-        first += not 0 < terms.split <= k
-    sub = lay_out(kernel, first, scratch)
+    (coef, lower, upper), kernel, largest_value = chosen.box, chosen.kernel, 0.0
+    sub = lay_out(kernel, chosen.first, scratch)
     for slot in range(len(kernel)):
-        sub.errors[slot] = sub.anchor_errors[slot] = sub.diagonal[slot] = 0
-        sub.lower[slot] = sub.upper[slot] = sub.anchor[slot] = 0
-        place(sub, slot, 0.0)
-    largest_value = 0.0
-    for at in range(variables.size):
-        k, slot = variables[at], slot_of(at, first)
-        sub.lower[slot], sub.upper[slot] = terms.lower[k], terms.upper[k]
-        sub.errors[slot] = sub.anchor_errors[slot] = errors[at] - levels[0 if at < first else 1]
-        sub.anchor[slot], sub.diagonal[slot] = coef[at], kernel[slot, slot]
-        place(sub, slot, coef[at])
+        level = chosen.levels[0 if slot < chosen.first else 1]
+        sub.lower[slot], sub.upper[slot] = lower[slot], upper[slot]
+        sub.errors[slot] = sub.anchor_errors[slot] = chosen.errors[slot] - level
+        sub.anchor[slot], sub.diagonal[slot] = coef[slot], kernel[slot, slot]
+        place(sub, slot, coef[slot])
         largest_value = max(largest_value, abs(kernel[slot, slot]))
         if loss is not None:
-            sub.scale[slot] = loss.scale[k]
-            sub.diagonal[slot] += derivatives(loss.kind, loss.scale[k], coef[at])[1]
+            sub.scale[slot] = loss.scale[slot]
+            bend = derivatives(loss.kind, loss.scale[slot], coef[slot])[1]
+            sub.diagonal[slot] += bend if lower[slot] < upper[slot] else 0.0
     steps, fall = _step(sub, loss, run, largest_value, np.finfo(kernel.dtype).eps)
-    for at in range(variables.size):
-        coef[at] = sub.coef[slot_of(at, first)]
+    for slot in range(len(kernel)):
+        stepped[slot] = sub.coef[slot]
     return steps, fall
 
 

@@ -4,6 +4,7 @@ Many classes make thousands of small problems. So a list of problems, or of solu
 arrays that lie end to end, and nothing need be done in Python for each.
 """
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,13 +15,17 @@ import numpy as np
 
 from gpusvm.solver.losses import Separable
 
+_PER_VARIABLE = "rows", "linear", "lower", "upper", "start"
+
 
 @dataclass(frozen=True)
-class Problem:
+class Problems:
     """Minimise ½ βᵀKβ + linear·β + Σ g(βᵢ), with lower ≤ β ≤ upper and each group's sum fixed.
 
     β is the signed coefficient αy, and the derivative by βᵢ is that variable's *error*. A variable
     whose bounds are equal takes no part, but its error is found too, to within the tolerance.
+
+    Problems of one kind lie end to end, and each is solved as if the others were not there.
     """
 
     #: The row of the Gram matrix that each variable belongs to.
@@ -30,7 +35,7 @@ class Problem:
     upper: np.ndarray
     #: A feasible β, which also sets each group's sum.
     start: np.ndarray
-    #: Where each group starts, and the last one ends. A problem has one group or two.
+    #: Where each group starts, and the last one ends.
     edges: np.ndarray
     #: The term g, if there is one.
     separable: Separable | None = None
@@ -38,31 +43,26 @@ class Problem:
     unit: float | None = 1.0
     #: Whether it may have no answer: if w = 0 or, with a separable term, if βᵀKβ falls without end.
     needs_margin: bool = False
-    #: Whether the second half of the variables has the rows of the first.
+    #: Whether the second half of a problem's variables has the rows of the first.
     repeats_rows: bool = False
     #: A β near `start` and its errors without g, which spare computing those of `start` afresh.
     known: tuple[np.ndarray, np.ndarray] | None = None
-
-    @cached_property
-    def split(self) -> int:
-        """The first variable of the second group; 0 if there is none."""
-        return int(self.edges[1]) if self.edges.size > 2 else 0
-
-
-@dataclass(frozen=True)
-class Problems(Problem):
-    """Problems of one kind, end to end. Each is solved as if the others were not there."""
-
+    #: A problem has one group or two.
     groups_each: int = 1
     #: This many in a row have the same rows, and so the same kernel block.
     variants: int = 1
     #: If given, a problem that needs a margin and has none ends all with this ValueError.
     no_margin: str | None = None
 
-    @property
+    @cached_property
     def ends(self) -> np.ndarray:
         """Where each problem starts, and the last one ends."""
-        return self.edges[:: self.groups_each]
+        return self.edges[:: self.groups_each].copy()
+
+    @property
+    def split(self) -> int:
+        """Of a single problem, the first variable of its second group, or else its size."""
+        return int(self.edges[1])
 
     def __len__(self) -> int:
         return self.ends.size - 1
@@ -71,20 +71,26 @@ class Problems(Problem):
         """A problem's variables."""
         return slice(*self.ends[number : number + 2].tolist())
 
-    def __getitem__(self, number: int) -> Problem:
-        span, first = self.span(number), number * self.groups_each
-        return Problem(
-            self.rows[span],
-            self.linear[span],
-            self.lower[span],
-            self.upper[span],
-            self.start[span],
-            self.edges[first : first + self.groups_each + 1] - span.start,
-            self.separable and self.separable.take(span),
-            self.unit,
-            self.needs_margin,
-            self.repeats_rows,
-            self.known and (self.known[0][span], self.known[1][span]),
+    def variables_of(self, numbers: np.ndarray) -> slice | np.ndarray:
+        """The variables of the problems with these increasing `numbers`."""
+        if numbers[-1] - numbers[0] == numbers.size - 1:
+            return slice(int(self.ends[numbers[0]]), int(self.ends[numbers[-1] + 1]))
+        sizes = self.ends[numbers + 1] - self.ends[numbers]
+        return np.arange(sizes.sum()) + (self.ends[numbers + 1] - sizes.cumsum()).repeat(sizes)
+
+    def take(self, numbers: np.ndarray) -> "Problems":
+        """The problems with these increasing `numbers`."""
+        if numbers.size == len(self):
+            return self
+        some, sizes = self.variables_of(numbers), np.diff(self.edges).reshape(len(self), -1)
+        arrays = {name: getattr(self, name)[some] for name in _PER_VARIABLE}
+        return dataclasses.replace(
+            self,
+            **arrays,
+            edges=np.append(0, sizes[numbers].cumsum()),
+            separable=self.separable and self.separable.take(some),
+            known=self.known and (self.known[0][some], self.known[1][some]),
+            variants=1,
         )
 
     def sums(self, values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Working-set SMO for one problem.
+"""Working-set SMO, for problems that share their rounds.
 
-It descends in rounds on the fastest rung, and is then certified. If the true gap is too wide, it
-goes on from the corrected errors, and one rung up when that stops helping.
+They descend on the fastest rung, and are then certified. A problem whose true gap is too wide goes
+on from its corrected errors, and one rung up when that stops helping.
 """
 
 import logging
@@ -9,15 +9,17 @@ import math
 
 import numpy as np
 
-from gpusvm.gram.base import Gram
-from gpusvm.solver.block import Block, Change
-from gpusvm.solver.certificate import PROMISED_TOLS, certify
-from gpusvm.solver.newton import newton_step
+from gpusvm.gram.checking import sample_of
+from gpusvm.gram.local_set import BlockMemory
+from gpusvm.solver import audit
+from gpusvm.solver.certificate import PROMISED_TOLS, are_quiet, certify
 from gpusvm.solver.pacing import Pacing
-from gpusvm.solver.problem import Problem, Status
-from gpusvm.solver.progress import Ending, Progress, has_no_solution, objective
+from gpusvm.solver.problem import Status
+from gpusvm.solver.progress import Ending, Progress, have_no_solution
+from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
 from gpusvm.solver.state import State
-from gpusvm.solver.working_set import WorkingSet, choose, choose_every_row
+from gpusvm.solver.steps import Change, joined, newton_steps, pair_steps
+from gpusvm.solver.working_set import choose
 from gpusvm.solver.workspace import Workspace
 
 logger = logging.getLogger("gpusvm")
@@ -28,103 +30,159 @@ USEFUL_CUT = 0.5
 #: Fruitless descents on the top rung before the fit ends with a warning.
 LAST_TRIES = 4
 
+#: What the descents of one problem have come to.
+_ATTEMPT = np.dtype(
+    [
+        ("status", "i8"),
+        ("rung", "i8"),
+        ("stale", "?"),  # Whether its errors must be computed anew.
+        ("best", "f8"),  # The least true gap on this rung.
+        ("fruitless", "i8"),
+    ]
+)
 
-def descend(state: State, progress: Progress, pacing: Pacing) -> Ending:
-    """Take rounds on one rung until there is a reason to stop."""
-    previous = None
+
+def descend(active: ActiveVariables, progress: Progress, pacing: Pacing) -> None:
+    """Take rounds until every problem has a reason to stop."""
+    chosen = None
     while True:
-        chosen = choose_every_row(state) if pacing.takes_every_row(state) else None
-        chosen = chosen or choose(state, previous, pacing.shape(state), len(progress.history))
-        ending = progress.look(state, chosen)
-        if state.shrunk and ending is Ending.SMALL_GAP:
-            state.restore()
-            state.activate_all()
-        elif ending:
-            state.restore()
-            return ending
-        elif not pacing.shrink(state, chosen):
-            change = _newton_step(state, chosen, progress, pacing)
-            if change is None:
-                change, previous = _pair_steps(state, chosen, progress, pacing), chosen
+        chosen = choose(active, chosen, pacing, progress.turn)
+        progress.look(active.state, chosen)
+        pacing.run_only(progress.running)
+        if not progress.running.size:
+            return
+        if not pacing.shrink(active, chosen):
+            change = _take_steps(active, chosen, progress, pacing)
             progress.count(change)
-            state.update(change.variables, change.coef)
+            active.update(change.variables, change.coef)
 
 
-def _newton_step(
-    state: State, chosen: WorkingSet, progress: Progress, pacing: Pacing
-) -> Change | None:
-    if not (size := pacing.newton.size(state)):
-        return None
-    change = newton_step(state, size, chosen.survey.levels, turn=len(progress.history))
-    pacing.newton.after_newton(state, size, change)
-    return change
-
-
-def _pair_steps(state: State, chosen: WorkingSet, progress: Progress, pacing: Pacing) -> Change:
-    if chosen.resident and state.resident:
-        block = Block(state.problem, chosen.variables, state.resident.on_host)
-    else:
-        block = state.block(chosen.variables)
-    run = pacing.run(state, chosen, progress.steps)
-    change = block.step(state.coef, chosen.errors, chosen.survey.levels, run)
-    pacing.learn(state, chosen, change)
+def _take_steps(
+    active: ActiveVariables, chosen: WorkingSets, progress: Progress, pacing: Pacing
+) -> Change:
+    """A Newton step for each problem that has earned one, and pair steps for the others."""
+    state, running = active.state, progress.running
+    newton = newton_steps(active, chosen, pacing, progress.turn)
+    if newton and pacing.paces["newton"][running].all():
+        return newton
+    blocks = active.blocks(chosen)
+    change = pair_steps(state, chosen, blocks, pacing, progress.steps)
+    change = joined([change, newton]) if newton else change
+    if state.backend.remote:
+        suspects = running[(change.moved[running] == 0) | ~np.isfinite(change.fall[running])]
+        if progress.turn in audit.CHECKED_TURNS:
+            suspects = np.append(suspects, running[sample_of(running.size, 2)])
+        if suspects.size:
+            audit.check_round(state, chosen, blocks, suspects, progress.settings.tol)
     return change
 
 
 def solve_in_rounds(
-    gram: Gram, problem: Problem, progress: Progress, workspace: Workspace, resident_as: int | None
-) -> tuple[State, Status]:
-    """The final state, with current errors on the host. Goes on with less if memory runs out.
+    state: State, progress: Progress, workspace: Workspace, resident_as: int | None
+) -> np.ndarray:
+    """Each problem's status, with current errors in `state`. If memory runs out, it takes less.
 
     `resident_as` is the number under which the workspace is to keep the problem's whole block.
     """
-    state, known = State(gram, problem, progress.settings.tol, workspace), problem.known
-    pacing = Pacing(progress.settings)
+    gram, pacing = state.gram, Pacing(state, progress.settings)
+    attempts = np.zeros(len(state.problems), _ATTEMPT)
+    attempts["best"] = math.inf
     while True:
         try:
-            if resident_as is not None:
-                state.resident = workspace.resident(gram, resident_as, problem)
-            state.compute_errors(known)
-            status = _climb(state, progress, pacing)
-            state.drop_block()
-            return state, status
+            with gram.backend.active():
+                memory = workspace.memory(gram, state.problems, resident_as)
+                state.quickest = memory.resident or gram
+                if not attempts["stale"].any():
+                    state.start()
+                _keep_promise(state, progress, pacing, memory, attempts)
+            memory.release()
+            return attempts["status"]
         except MemoryError:
             if not pacing.economise():
                 raise
         logger.info("%s ran out of memory; going on with less.", gram.backend.name)
-        state.drop_block()
-        state.resident = resident_as = None
+        memory = resident_as = None  # type: ignore[assignment]
+        state.quickest, attempts["stale"] = gram, True
         workspace.economise()
         gram.economise()
         gram.backend.release()
-        known = None
 
 
-def _climb(state: State, progress: Progress, pacing: Pacing) -> Status:
+def _keep_promise(
+    state: State, progress: Progress, pacing: Pacing, memory: BlockMemory, attempts: np.ndarray
+) -> None:
     """Descend and certify, on higher rungs as needed, until the promise is kept or cannot be."""
-    tol, top = progress.settings.tol, state.gram.rungs - 1
-    exact_at, best, fruitless = np.zeros(state.coef.size), math.inf, 0
-    while True:
-        progress.begin(state, exact_at)
-        ending = descend(state, progress, pacing)
-        if ending in _LIMITS:
-            return _LIMITS[ending]
-        gap, bound = certify(state, tol)
-        if state.problem.needs_margin and has_no_solution(state, objective(state)):
-            if state.rung == top:
-                return Status.NO_MARGIN
-            ending = Ending.STUCK
-        elif bound <= PROMISED_TOLS * tol:
-            return Status.CONVERGED
+    tol, exact_at = progress.settings.tol, np.zeros(state.coef.size)
+    while (unsolved := attempts["status"] == Status.UNSOLVED).any():
+        state.rung = int(attempts["rung"][unsolved].min())
+        numbers = (unsolved & (attempts["rung"] == state.rung)).nonzero()[0]
+        if (stale := numbers[attempts["stale"][numbers]]).size:
+            variables = state.variables_of(stale)
+            state.replace_errors(variables, state.fresh_errors(variables, state.rung))
+            attempts["stale"][stale] = False
 
-        useful, best = gap < USEFUL_CUT * best and ending is not Ending.STUCK, min(best, gap)
-        if not useful and state.rung < top:
-            logger.debug("The true gap is %.3g; going on at rung %d.", gap, state.rung + 1)
-            state.rung, best = state.rung + 1, math.inf
-            state.compute_errors()
-        else:
-            fruitless += not useful
-            if fruitless == LAST_TRIES:
-                return Status.PRECISION_LIMIT
-            state.activate_all()
-        exact_at = state.coef.copy()
+        progress.begin(state, numbers, exact_at)
+        while (running := progress.running).size:
+            pacing.begin(state, running)
+            active = ActiveVariables(state, running, tol, memory)
+            descend(active, progress, pacing)
+            active.restore()
+            if active.shrunk:  # Variables that were set aside may have become violators.
+                progress.resume(state, running[progress.endings[running] == Ending.SMALL_GAP])
+            del active
+
+        if state.backend.remote:
+            numbers = _recompute_and_certify(state, numbers, progress, attempts)
+        for number in numbers.tolist():
+            ending, span = Ending(progress.endings[number]), state.problems.span(number)
+            _judge(state.part(number), ending, attempts[number], tol)
+            exact_at[span] = state.coef[span]
+
+
+def _recompute_and_certify(
+    state: State, numbers: np.ndarray, progress: Progress, attempts: np.ndarray
+) -> np.ndarray:
+    """Replace a GPU's errors with checked ones, certify the easy problems, and return the rest."""
+    tol, variables = progress.settings.tol, state.variables_of(numbers)
+    small = np.zeros(attempts.size, bool)
+    small[numbers] = progress.endings[numbers] == Ending.SMALL_GAP
+    found = state.survey()
+    audit.check_gaps(state, found[numbers], progress.gaps[numbers], tol)
+    before = state.errors[variables]
+    fresh = audit.checked_errors(
+        state, variables, before, state.rung, tol * found["unit"], audit.SAMPLED
+    )
+    state.replace_errors(variables, fresh)
+    found = state.survey()
+    small &= (found["gap"] <= tol * found["unit"]) & (state.problems.separable is None)
+    if state.problems.needs_margin:
+        small &= ~have_no_solution(state, state.objectives())
+    certain = are_quiet(state, found["unit"], small, tol)
+    attempts["status"][certain] = Status.CONVERGED
+    return numbers[~certain[numbers]]
+
+
+def _judge(state: State, ending: Ending, attempt: np.void, tol: float) -> None:
+    """After one problem's descent, give its `attempt` a status or prepare it for the next."""
+    if ending in _LIMITS:
+        attempt["status"] = _LIMITS[ending]
+        return
+    (gap, bound), at_top = certify(state, tol), state.rung == state.gram.rungs - 1
+    if state.problems.needs_margin and have_no_solution(state, state.objectives())[0]:
+        if at_top:
+            attempt["status"] = Status.NO_MARGIN
+            return
+        ending = Ending.STUCK
+    elif bound <= PROMISED_TOLS * tol:
+        attempt["status"] = Status.CONVERGED
+        return
+
+    useful = gap < USEFUL_CUT * attempt["best"] and ending is not Ending.STUCK
+    attempt["best"] = min(attempt["best"], gap)
+    if not (useful or at_top):
+        logger.debug("The true gap is %.3g; going on at rung %d.", gap, state.rung + 1)
+        attempt["rung"], attempt["best"], attempt["stale"] = state.rung + 1, math.inf, True
+    elif not useful:
+        attempt["fruitless"] += 1
+        if attempt["fruitless"] == LAST_TRIES:
+            attempt["status"] = Status.PRECISION_LIMIT

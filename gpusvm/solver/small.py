@@ -1,7 +1,7 @@
 """A short cut for problems that are a single working set: one block, and nothing to choose.
 
 With many classes there are thousands of these, and the bookkeeping of rounds would outlast their
-pair steps. So several are solved in one call. Whatever that cannot finish and certify is left
+pair steps. So the CPU solves several in one call. Whatever that cannot finish and certify is left
 unsolved, for the rounds to go on with.
 """
 
@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusvm.backends.base import Lists
+from gpusvm.backends.choosing import EMPTY
 from gpusvm.gram.base import Gram
-from gpusvm.gram.rounding import alignment
-from gpusvm.gram.scores import CHANCE_SHARE, probed
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.streams import add_whole_rows
-from gpusvm.solver.certificate import PROMISED_TOLS
+from gpusvm.solver.certificate import are_quiet
 from gpusvm.solver.pacing import AIM, DEEPEST_CUT, most_steps
-from gpusvm.solver.pair_steps import Run, take_pair_steps
+from gpusvm.solver.pair_steps import Run, WorkingSet, take_pair_steps
 from gpusvm.solver.problem import HISTORY, Problems, Settings, Solutions, Status
-from gpusvm.solver.subproblem import padded_rows, scratch_for, slot_of
-from gpusvm.solver.survey import GAP_AND_UNIT, LEVELS, Terms, scan, terms_of
+from gpusvm.solver.state import State
+from gpusvm.solver.subproblem import padded_rows, scratch_for
+from gpusvm.solver.survey import SURVEY, Box, Terms, gather, scan
 from gpusvm.solver.workspace import Workspace
 
 #: Errors are recomputed between runs of pair steps, which track them only in the block's precision.
@@ -27,29 +28,27 @@ MOST_RUNS = 4
 
 
 class _Batch(NamedTuple):
-    """Some consecutive problems, in the form that compiled loops take."""
+    """Some problems, in the form that compiled loops take."""
 
-    #: The blocks' values end to end, and their sides. Variants share a block.
+    #: The blocks' values end to end. Variants share a block.
     kernels: np.ndarray
-    sides: np.ndarray
-    #: For each problem: where it starts and ends, its `Problem.split`, and its most steps.
-    ends: np.ndarray
-    splits: np.ndarray
-    budgets: np.ndarray
-    #: Of all problems' variables. Its `split` is not used.
+    variants: int
+    #: Where each group starts, among the variables and among the slots.
+    edges: np.ndarray
+    slot_edges: np.ndarray
     terms: Terms
+    box: Box
     linear: np.ndarray
 
 
-class _Room(NamedTuple):
-    """Memory that serves one problem after another."""
+class _Scratch(NamedTuple):
+    """Memory that serves one problem after another, mostly with an entry for each slot."""
 
-    everyone: np.ndarray
-    slots: np.ndarray
-    weights: np.ndarray
-    product: np.ndarray
+    integers: np.ndarray
+    numbers: np.ndarray
+    edges: np.ndarray
     found: np.ndarray
-    scratch: tuple[np.ndarray, np.ndarray]
+    subproblem: tuple[np.ndarray, np.ndarray]
 
 
 def solve_small(
@@ -61,110 +60,104 @@ def solve_small(
     workspace: Workspace,
 ) -> None:
     """Take the problems with these `numbers` as far as their blocks allow."""
-    each, variants, summary = problems.groups_each, problems.variants, out.summary[numbers]
-    edges = problems.edges[numbers.start * each : numbers.stop * each + 1]
-    ends = edges[::each].copy()
-    rows, slot_edges = padded_rows(problems.rows[ends[0] : ends[-1]], edges - ends[0])
-    sides = np.diff(slot_edges[::each])
+    variants, summary = problems.variants, out.summary[numbers]
+    span = slice(problems.ends[numbers.start], problems.ends[numbers.stop])
+    problems = problems.take(np.arange(numbers.start, numbers.stop))
+    state = State(gram, problems, out.coef[span], out.errors[span])
+    rows, slot_edges = padded_rows(problems.rows, problems.edges)
+    ends = slot_edges[:: problems.groups_each]
+    sides = ends[1:] - ends[:-1]
     if variants > 1:
-        rows, sides = rows[(np.arange(sides.size) % variants == 0).repeat(sides)], sides[::variants]
+        rows = rows[(np.arange(sides.size) % variants == 0).repeat(sides)]
+        ends = np.append(0, sides[::variants].cumsum())
+    kernels = workspace.blocks(gram, numbers, Lists.of(rows, ends))
     batch = _Batch(
-        workspace.blocks(gram, numbers, rows, sides),
-        sides,
-        ends,
-        (edges[1::each] - ends[:-1]) * (each - 1),
-        np.minimum(most_steps(np.diff(ends)), settings.max_steps).astype(np.int64),
-        terms_of(problems),
-        problems.linear,
+        kernels, variants, problems.edges, slot_edges, state.terms, state.box, problems.linear
     )
     side = int(sides.max())
-    vectors = np.arange(side), np.empty(side, int), np.empty(side), np.empty(side)
-    room = _Room(*vectors, np.zeros((4, 2)), scratch_for(side, gram.dtype(0)))
+    vectors = np.empty((2, side), int), np.empty((5, side))
+    scratch = _Scratch(
+        *vectors, np.zeros(3, int), np.empty(1, SURVEY), scratch_for(side, kernels.dtype)
+    )
     history, runs = np.empty((summary.size, MOST_RUNS + 1), HISTORY), np.empty(summary.size, int)
-    results = out.coef, out.errors, summary, history, runs
-    _solve_each(batch, settings.tol, settings.second_order, results, room)
+    limits = float(settings.tol), float(settings.max_steps), settings.second_order
+    _solve_each(batch, *limits, (state.errors, summary, history, runs), scratch)
     out.history[numbers] = [
         rounds[: last + 1] for rounds, last in zip(history, runs.tolist(), strict=True)
     ]
-
-    allowed_noise = (PROMISED_TOLS - 1) * settings.tol * summary["unit"] / 2
-    quiet = _are_quiet(gram, problems, out, ends, allowed_noise)
-    summary["status"][quiet & (summary["gap"] <= settings.tol)] = Status.CONVERGED
-
-
-def _are_quiet(
-    gram: Gram, problems: Problems, out: Solutions, ends: np.ndarray, allowed: np.ndarray
-) -> np.ndarray:
-    """For each problem, whether rounding leaves its every error within `allowed` of the truth.
-
-    If it might not, were all terms to round alike, some errors are tried on the next rung.
-    """
-    noise = gram.worst_noise(out.coef, ends)
-    quiet, used = noise <= allowed, out.coef[ends[0] : ends[-1]] != 0
-    if gram.rungs > 1:
-        aligned = noise * alignment(np.add.reduceat(used, ends[:-1] - ends[0], dtype=float))
-        for at in (quiet & (aligned > allowed)).nonzero()[0]:
-            start, stop = ends[at : at + 2].tolist()
-            support = start + out.coef[start:stop].nonzero()[0]
-            tried = start + probed(stop - start)
-            values = gram.block(problems.rows[tried], problems.rows[support], 1)
-            exact = (gram.backend.to_host(values) * out.coef[support]).sum(axis=1)
-            off = np.abs(exact + problems.linear[tried] - out.errors[tried]).max()
-            quiet[at] = off <= CHANCE_SHARE * noise[at]
-    return quiet
+    certain = are_quiet(state, summary["unit"], summary["gap"] <= settings.tol, settings.tol)
+    summary["status"][certain] = Status.CONVERGED
 
 
 @compiled
 def _solve_each(
-    batch: _Batch, tol: float, second_order: bool, results: tuple[np.ndarray, ...], room: _Room
+    batch: _Batch,
+    tol: float,
+    max_steps: float,
+    second_order: bool,
+    results: tuple[np.ndarray, ...],
+    scratch: _Scratch,
 ) -> None:
     keep_compact()
-    all_coef, all_errors, summary, history, runs = results
-    variants, offset, found = summary.size // batch.sides.size, 0, room.found
+    all_errors, summary, history, runs = results
+    terms, each, offset, edges = batch.terms, batch.terms.groups_each, 0, scratch.edges
+    found = scratch.found[0]
     for number in range(summary.size):
-        span = slice(batch.ends[number], batch.ends[number + 1])
-        side = batch.sides[number // variants]
+        _give_slots(batch, number, scratch)
+        side, result, steps = edges[each], summary[number], 0
+        variables, errors = scratch.integers[0, :side], scratch.numbers[0, :side]
+        box = Box(scratch.numbers[1, :side], scratch.numbers[2, :side], scratch.numbers[3, :side])
+        gather(batch.box, variables, box)
         kernel = batch.kernels[offset : offset + side * side].reshape(side, side)
-        offset += side * side if (number + 1) % variants == 0 else 0
-        lower, upper, _, unit, repeats_rows = batch.terms
-        terms = Terms(lower[span], upper[span], batch.splits[number], unit, repeats_rows)
-        coef, errors, linear = all_coef[span], all_errors[span], batch.linear[span]
-        everyone, result, steps = room.everyone[: coef.size], summary[number], 0
+        offset += side * side if (number + 1) % batch.variants == 0 else 0
+        size = batch.edges[number * each + each] - batch.edges[number * each]
+        budget = int(min(most_steps(size), max_steps))
 
         for run in range(MOST_RUNS + 1):
-            first = terms.split if terms.split else coef.size
             # Even for known errors: it brings the rows in use into the processor's cache.
-            _multiply(kernel, first, coef, room)
+            _multiply(kernel, box.coef, scratch.integers[1], scratch.numbers[4], errors)
             squared_norm = gain = 0.0
-            for k in range(coef.size):
-                product = room.product[slot_of(k, first)]
-                errors[k] = linear[k] + product
-                squared_norm, gain = squared_norm + coef[k] * product, gain + coef[k] * linear[k]
+            for slot in range(side):
+                k, coef = variables[slot], box.coef[slot]
+                if k != EMPTY:
+                    squared_norm += coef * errors[slot]
+                    gain += coef * batch.linear[k]
+                    errors[slot] += batch.linear[k]
+                    batch.box.coef[k], all_errors[k] = coef, errors[slot]
             result.squared_norm, result.objective = squared_norm, gain + squared_norm / 2
-            scan(terms, coef, everyone, errors, errors, found)
-            gap, unit = found[GAP_AND_UNIT, 0], found[GAP_AND_UNIT, 1]
-            levels = found[LEVELS, 0], found[LEVELS, 1 if terms.split else 0]
+            scan(terms, box, edges, errors, errors, scratch.found)
             now, runs[number] = history[number, run], run
-            now.steps, now.gap, now.objective = steps, gap / unit, result.objective
-            if not tol < now.gap < np.inf or run == MOST_RUNS or steps >= batch.budgets[number]:
+            now.steps, now.gap, now.objective = steps, found.gap / found.unit, result.objective
+            if not tol < now.gap < np.inf or run == MOST_RUNS or steps >= budget:
                 break
-            target = max(AIM * tol * unit, DEEPEST_CUT * gap)
-            limits = Run(target, batch.budgets[number] - steps, second_order)
-            steps += take_pair_steps(
-                kernel, terms, None, everyone, coef, errors, levels, limits, room.scratch
-            )[0]
-        result.steps, result.gap, result.unit = steps, now.gap, unit
-        result.levels[0], result.levels[1] = levels
+            target = max(AIM * tol * found.unit, DEEPEST_CUT * found.gap)
+            chosen = WorkingSet(box, errors, kernel, edges[1], (found.levels[0], found.levels[1]))
+            limits = Run(target, budget - steps, second_order)
+            steps += take_pair_steps(chosen, None, limits, box.coef, scratch.subproblem)[0]
+        result.steps, result.gap, result.unit = steps, now.gap, found.unit
+        result.levels[0], result.levels[1] = found.levels[0], found.levels[1]
 
 
 @subroutine
-def _multiply(kernel: np.ndarray, first: int, coef: np.ndarray, room: _Room) -> None:
-    """Set `room.product` to Kβ, in float64. The first group has `first` variables."""
+def _give_slots(batch: _Batch, number: int, scratch: _Scratch) -> None:
+    """List a problem's variables by slot, and its groups' edges among the slots."""
     keep_compact()
-    product, used = room.product, 0
+    first, edges = number * batch.terms.groups_each, scratch.edges
+    for group in range(batch.terms.groups_each):
+        edges[group + 1] = batch.slot_edges[first + group + 1] - batch.slot_edges[first]
+        start, stop = batch.edges[first + group], batch.edges[first + group + 1]
+        for at in range(edges[group + 1] - edges[group]):
+            scratch.integers[0, edges[group] + at] = start + at if start + at < stop else EMPTY
+
+
+@subroutine
+def _multiply(
+    kernel: np.ndarray, coef: np.ndarray, support: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """Set `out` to Kβ, in float64. `support` and `weights` are scratch."""
+    keep_compact()
+    used = 0
     for slot in range(len(kernel)):
-        product[slot] = 0
-    for k in range(coef.size):
-        room.slots[used], room.weights[used] = slot_of(k, first), coef[k]
-        used += coef[k] != 0
-    add_whole_rows(kernel, room.slots[:used], room.weights, 0, len(kernel), product)
+        support[used], weights[used], out[slot] = slot, coef[slot], 0
+        used += coef[slot] != 0
+    add_whole_rows(kernel, support[:used], weights, 0, len(kernel), out)

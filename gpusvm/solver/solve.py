@@ -1,24 +1,25 @@
-"""Solving a list of problems over one Gram matrix: sharing them out as tasks for the threads."""
+"""Solving a list of problems over one Gram matrix: sharing them out among threads and rounds."""
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from gpusvm.gram.base import Gram
+from gpusvm.host.lanes import PADDING
 from gpusvm.host.pool import SHORTEST_TASK_NS, spread
 from gpusvm.solver.pacing import batch_values, largest_single_block
-from gpusvm.solver.problem import HISTORY, Problems, Round, Settings, Solutions, Status
-from gpusvm.solver.progress import Progress, objective, squared_norm
+from gpusvm.solver.problem import Problems, Round, Settings, Solutions, Status
+from gpusvm.solver.progress import Observer, Progress
 from gpusvm.solver.rounds import solve_in_rounds
 from gpusvm.solver.small import solve_small
-from gpusvm.solver.subproblem import PADDING
+from gpusvm.solver.state import State
 from gpusvm.solver.workspace import Workspace
 
-#: Is told a problem's number, its latest round and its coefficients, on that problem's thread.
-Observer = Callable[[int, Round, np.ndarray], None]
+#: The most problems that share their rounds, and the most variables unless one problem has more.
+MOST_TOGETHER, VARIABLES_TOGETHER = 4096, 2**21
 
 
 def solve(
@@ -28,89 +29,119 @@ def solve(
     observer: Observer | None = None,
     workspace: Workspace | None = None,
 ) -> Solutions:
-    """Solve the problems, as many at a time as there are threads."""
-    workspace = workspace or Workspace()
-    out, sizes = Solutions.starting(problems), np.diff(problems.ends).tolist()
-    largest_small = largest_single_block(gram) if problems.separable is None else 0
-    residing = workspace.resides(gram, problems)
+    """Solve the problems: on the CPU one on each thread, and on a GPU many in each round."""
+    workspace, remote = workspace or Workspace(), gram.backend.remote
+    out, sizes = Solutions.starting(problems), np.diff(problems.ends)
+    largest_small, residing = 0, workspace.resides(gram, problems)
+    if problems.separable is None and not remote:
+        largest_small = largest_single_block(gram, gram.backend.round_cost)
 
-    def run(numbers: slice) -> None:
-        with gram.backend.active():
-            if sizes[numbers.start] <= largest_small and time.monotonic() < settings.deadline:
-                with suppress(MemoryError):  # The rounds can do with less.
-                    solve_small(gram, problems, numbers, settings, out, workspace)
-            unsolved = (out.summary["status"][numbers] == Status.UNSOLVED).tolist()
-            for number, left in enumerate(unsolved, numbers.start):
-                if left:
-                    resident = residing and sizes[number] > largest_small
-                    _finish(gram, problems, number, settings, out, observer, workspace, resident)
-                elif observer:
-                    latest = Round(*out.history[number][-1].tolist())
-                    observer(number, latest, out.coef[problems.span(number)])
+    def is_late() -> bool:
+        return time.monotonic() >= settings.deadline
 
-    tasks = list(_tasks(problems, sizes, largest_small, batch_values(gram)))
-    # Tiny tasks spend their time in Python, where threads would only wait for each other. Values
-    # that are not repeatable must be asked for in a fixed order.
-    cost = sum(size * size for size in sizes) * (gram.block_cost + 1)
-    if gram.repeatable and cost >= len(tasks) * SHORTEST_TASK_NS:
-        spread(run, tasks)
-    else:
-        for task in tasks:
-            run(task)
+    def take_small(numbers: slice) -> None:
+        if not is_late():
+            with suppress(MemoryError):  # The rounds can do with less.
+                solve_small(gram, problems, numbers, settings, out, workspace)
+        for number in range(numbers.start, numbers.stop) if observer else ():
+            if observer and out.summary["status"][number] != Status.UNSOLVED:
+                latest = Round(*out.history[number][-1].tolist())
+                observer(number, latest, out.coef[problems.span(number)])
+
+    def take_alone(numbers: np.ndarray) -> None:
+        resident = residing and sizes[numbers[0]] > largest_small
+        if not is_late():
+            _finish(gram, problems, numbers, settings, out, observer, workspace, resident)
+
+    def unsolved() -> np.ndarray:
+        return (out.summary["status"] == Status.UNSOLVED).nonzero()[0]
+
+    batches = list(_batches(problems, sizes.tolist(), largest_small, batch_values(gram)))
+    _run(gram, take_small, batches, sizes[sizes <= largest_small])
+    if not remote and (numbers := unsolved()).size:
+        _run(gram, take_alone, list(numbers[:, np.newaxis]), sizes[numbers])
+    # On the CPU these are the problems that the deadline left, which only need their errors.
+    for numbers in _together(unsolved(), sizes):
+        _finish(gram, problems, numbers, settings, out, observer, workspace, resident=False)
     return out
 
 
-def _tasks(
+def _run[Task](
+    gram: Gram, work: Callable[[Task], None], tasks: Sequence[Task], sizes: np.ndarray
+) -> None:
+    # Tiny tasks spend their time in Python, where threads would only wait for each other. Values
+    # that are not repeatable must be asked for in a fixed order.
+    cost = float(sizes @ sizes) * (gram.block_cost + 1)
+    if tasks and gram.repeatable and cost >= len(tasks) * SHORTEST_TASK_NS:
+        spread(work, tasks)
+    else:
+        for task in tasks:
+            work(task)
+
+
+def _batches(
     problems: Problems, sizes: list[int], largest_small: int, most_values: int
 ) -> Iterator[slice]:
-    """Each large problem alone, and small ones in batches whose blocks have `most_values`."""
+    """Runs of small problems whose blocks have up to `most_values` in all."""
     variants, padding, start, values = problems.variants, problems.groups_each * PADDING, 0, 0
-    for number in range(0, len(sizes), variants):
+    for number in range(0, len(sizes) if largest_small else 0, variants):
         size, block = sizes[number], (sizes[number] + padding) ** 2
         if values and (size > largest_small or values + block > most_values):
             yield slice(start, number)
             start, values = number, 0
         if size > largest_small:
             start = number + variants
-            yield from (slice(variant, variant + 1) for variant in range(number, start))
         else:
             values += block
     if values:
         yield slice(start, len(sizes))
 
 
+def _together(numbers: np.ndarray, sizes: np.ndarray) -> Iterator[np.ndarray]:
+    """Cut these problems into lists that share their rounds."""
+    while numbers.size:
+        totals = sizes[numbers[:MOST_TOGETHER]].cumsum()
+        count = max(1, int(totals.searchsorted(VARIABLES_TOGETHER, side="right")))
+        yield numbers[:count]
+        numbers = numbers[count:]
+
+
 def _finish(
     gram: Gram,
     problems: Problems,
-    number: int,
+    numbers: np.ndarray,
     settings: Settings,
     out: Solutions,
     observer: Observer | None,
     workspace: Workspace,
     resident: bool,
 ) -> None:
-    """Solve one problem in rounds, from as far as `out` has it."""
+    """Solve some problems in shared rounds, from as far as `out` has them."""
 
-    def report(latest: Round, coef: np.ndarray) -> None:
+    def report(at: int, latest: Round, coef: np.ndarray) -> None:
         if observer:
-            observer(number, latest, coef)
+            observer(int(numbers[at]), latest, coef)
 
-    problem, span = problems[number], problems.span(number)
-    earlier = [Round(*each) for each in out.history[number].tolist()]
-    if earlier:
-        problem = dataclasses.replace(problem, start=out.coef[span], known=None)
-    progress = Progress(settings, report, earlier)
-    resident_as = number if resident else None
-    state, status = solve_in_rounds(gram, problem, progress, workspace, resident_as)
-
-    if status is Status.NO_MARGIN and problems.no_margin:
+    variables, some, summary = (
+        problems.variables_of(numbers),
+        problems.take(numbers),
+        out.summary[numbers],
+    )
+    if summary["steps"].any():
+        some = dataclasses.replace(some, known=None)
+    state = State(gram, some, out.coef[variables], out.errors[variables])
+    progress = Progress(settings, summary["steps"].copy(), observer and report)
+    resident_as = int(numbers[0]) if resident else None
+    summary["status"] = solve_in_rounds(state, progress, workspace, resident_as)
+    if problems.no_margin and (summary["status"] == Status.NO_MARGIN).any():
         raise ValueError(problems.no_margin)
 
     found = state.survey()
-    out.coef[span], out.errors[span] = state.coef, state.errors - state.slopes()
-    out.history[number] = np.array(progress.history, HISTORY)
-    summary = out.summary[number]
-    summary["status"], summary["steps"] = status, progress.steps
-    summary["gap"], summary["unit"] = found.gap / found.unit, found.unit
-    summary["objective"], summary["squared_norm"] = objective(state), squared_norm(state)
-    summary["levels"] = found.levels[0], found.levels[-1]
+    summary["steps"], summary["levels"] = progress.steps, found["levels"]
+    summary["gap"], summary["unit"] = found["gap"] / found["unit"], found["unit"]
+    summary["objective"], summary["squared_norm"] = state.objectives(), state.squared_norms()
+    out.coef[variables], out.errors[variables] = state.coef, state.errors - state.slopes()
+    out.summary[numbers] = summary
+    for number, history in zip(numbers.tolist(), progress.histories(), strict=True):
+        earlier = out.history[number]
+        out.history[number] = np.append(earlier, history) if earlier.size else history

@@ -4,17 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.jit import compiled
+from gpusvm.host.ranking import pseudo_random
 from gpusvm.solver.problem import Problems
 
 #: Rounding must not leave a place within this share of the amount from being full or empty.
 CRUMB = 1e-13
-
-
-@subroutine
-def scatter(indices: np.ndarray) -> np.ndarray:
-    """A number in [0, 1) for each index, such that neighbours land far apart."""
-    return (indices * 2654435769 & 0xFFFFFFFF) * 2.0**-32  # 2³² over the golden ratio
 
 
 def fill(
@@ -26,7 +21,7 @@ def fill(
     """
     groups = np.arange(amounts.size).repeat(np.diff(edges))
     if turns is None:
-        turns = scatter(np.arange(room.size) - edges[groups])
+        turns = pseudo_random(np.arange(room.size) - edges[groups])
     order = (4 * groups + np.arctan(turns)).argsort()  # Many times faster than `lexsort`.
     shares = np.zeros(room.size)
     _fill(amounts, room, edges, order, shares)
@@ -60,7 +55,7 @@ def restarted(problems: Problems, guess: np.ndarray, errors: np.ndarray | None =
         end = np.where(way > 0, problems.upper, problems.lower)
         room = np.abs(coef - end)
         # First those that gain most by moving; without errors, those that move towards zero.
-        dislike = np.sign(coef) + scatter(problems.rows) if errors is None else errors
+        dislike = np.sign(coef) + pseudo_random(problems.rows) if errors is None else errors
         shares = fill(np.abs(excess), room, edges, np.nan_to_num(way * dislike))
         coef = np.where(shares == room, end, coef + way * shares)
     known = None if errors is None else (guess, errors)

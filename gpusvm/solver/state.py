@@ -1,217 +1,181 @@
-"""A problem's coefficients and errors while it is being solved, and shrinking."""
+"""The coefficients and errors of a list of problems, on the host, while they are being solved."""
 
-import itertools
-from typing import NamedTuple
+import copy
+import functools
+from typing import Self
 
 import numpy as np
 
-from gpusvm.backends.base import Array
-from gpusvm.gram.base import Gram, Selection
+from gpusvm.backends.base import Lists
+from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import noise
-from gpusvm.solver.block import ComputedBlock
-from gpusvm.solver.bookkeeping import fill_excess, fill_penalties, merge_halves, set_coef
-from gpusvm.solver.problem import Problem
-from gpusvm.solver.resident import Resident
-from gpusvm.solver.survey import Survey, survey, terms_of
-from gpusvm.solver.workspace import Workspace
-
-#: Errors start out equal, and taking the first rows of sorted data makes a poor working set. So
-#: ties are broken by a fixed pseudo-random amount: this share of the tolerance.
-TIE_BREAK = 1e-6
-
-
-class _Shelf(NamedTuple):
-    """Variables that were shrunk away, and the nonzero coefficients for which their errors hold."""
-
-    variables: np.ndarray
-    support: np.ndarray
-    coef: np.ndarray
-
-
-class _Rows(NamedTuple):
-    """The distinct rows of some variables, and where each variable's row is among them."""
-
-    selection: Selection
-    spread: Array | None
+from gpusvm.solver.problem import Problems
+from gpusvm.solver.survey import Box, fill_excess, survey, terms_of
 
 
 class State:
-    """Coefficients on the host, and on the device the errors of the *active* variables.
+    """During a descent the device has the current errors, and `errors` lags behind.
 
-    `errors` is the host's copy for all variables. It is current only after `restore`.
+    Variables are always listed in increasing order.
     """
 
     def __init__(
-        self, gram: Gram, problem: Problem, tolerance: float, workspace: Workspace
+        self, gram: Gram, problems: Problems, coef: np.ndarray, errors: np.ndarray
     ) -> None:
-        self.gram, self.problem, self.backend = gram, problem, gram.backend
-        self.coef, self.rung, self._workspace = problem.start.copy(), 0, workspace
-        self._tie_break = TIE_BREAK * tolerance
-        self._shelves: list[_Shelf] = []
-        self._block: ComputedBlock | None = None
-        self.resident: Resident | None = None
-        self.everyone, self._terms = np.arange(self.coef.size), terms_of(problem)
+        self.gram, self.problems, self.backend = gram, problems, gram.backend
+        self.coef, self.errors, self.terms = coef, errors, terms_of(problems)
+        #: The rung of the errors that are being worked on.
+        self.rung = 0
+        #: The quickest source of that rung's products.
+        self.quickest = gram
+        #: Errors that were carried over from another β keep that one's noise. Errors that have been
+        #: certified keep the noise that the certificate found.
+        self.carried_coef: np.ndarray | None = None
+        self.certified_noise = np.zeros(coef.size)
 
-    def compute_errors(self, known: tuple[np.ndarray, np.ndarray] | None = None) -> None:
-        """Compute every error at the current rung, from `known` ones or else from nothing."""
-        coef, errors = known or (np.zeros(self.coef.size), self.problem.linear)
-        self.errors = errors + self.slopes()
-        self.free_count = int(np.count_nonzero(self.free(slice(None))))
-        if (self.coef != coef).any():
-            self.errors += self.product(self.everyone, self.coef - coef, self.rung)
-        #: Errors that were carried over from another β keep that one's noise.
-        self.inherited_noise = self.noise(self.everyone, coef, self.rung) if known else 0.0
-        self.activate_all()
+    def part(self, number: int) -> Self:
+        """The state of one problem, which shares this one's memory."""
+        if len(self.problems) == 1:
+            return self
+        part, span = copy.copy(self), self.problems.span(number)
+        vars(part).pop("everyone", None)
+        part.problems = self.problems.take(np.array([number]))
+        part.coef, part.errors = self.coef[span], self.errors[span]
+        part.carried_coef = None if self.carried_coef is None else self.carried_coef[span]
+        part.certified_noise = self.certified_noise[span]
+        return part
+
+    @property
+    def box(self) -> Box:
+        return Box(self.coef, self.problems.lower, self.problems.upper)
+
+    @functools.cached_property
+    def everyone(self) -> np.ndarray:
+        return np.arange(self.coef.size)
+
+    def variables_of(self, numbers: np.ndarray) -> np.ndarray:
+        """All variables of the problems with these increasing `numbers`."""
+        return self.everyone[self.problems.variables_of(numbers)]
+
+    def start(self) -> None:
+        """Compute the first errors, from those that are known or else from nothing."""
+        self.carried_coef, errors = self.problems.known or (None, self.problems.linear)
+        change = self.coef if self.carried_coef is None else self.coef - self.carried_coef
+        np.add(errors, self.slopes(), out=self.errors)
+        if change.any():
+            self.errors += self.product(self.everyone, change, self.rung)
+
+    def fresh_errors(self, variables: np.ndarray, rung: int) -> np.ndarray:
+        """The errors of `variables`, computed anew."""
+        return self.without_kernel(variables) + self.product(variables, self.coef, rung)
+
+    def replace_errors(self, variables: np.ndarray, errors: np.ndarray) -> None:
+        """Go on from `errors` that were computed anew, and so have no noise but their own."""
+        self.errors[variables], self.certified_noise[variables] = errors, 0
+        if self.carried_coef is not None:
+            self.carried_coef = self.carried_coef.copy()
+            self.carried_coef[variables] = 0
+
+    def without_kernel(self, variables: np.ndarray) -> np.ndarray:
+        """The part of their errors that is not Kβ."""
+        linear, separable = self.problems.linear[variables], self.problems.separable
+        if separable is None:
+            return linear
+        return linear + separable.take(variables).derivatives(self.coef[variables])[0]
 
     def slopes(self) -> np.ndarray | float:
         """What the separable term adds to each error."""
-        separable = self.problem.separable
+        separable = self.problems.separable
         return 0.0 if separable is None else separable.derivatives(self.coef)[0]
 
-    def product(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
-        """(K @ amounts)[variables] on the host, for `amounts` of every variable."""
-        moved = (amounts != 0).nonzero()[0]
-        rows = self._rows(variables, rung)
-        return self.backend.to_host(self._times(rows, moved, amounts[moved], rung))
+    def product(
+        self, variables: np.ndarray, amounts: np.ndarray, rung: int, afresh: bool = False
+    ) -> np.ndarray:
+        """(K @ amounts)[variables], for `amounts` of every variable.
 
-    def noise(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
-        """How far `product` may be off."""
-        rounding, moved = self.gram.rounding(rung)[0], (amounts != 0).nonzero()[0]
-        columns, amounts = self._by_row(moved, amounts[moved])
-        return noise(rounding.take(self.problem.rows[variables]), rounding.take(columns), amounts)
+        `afresh` uses no stored value, and takes both rows and columns in the opposite order.
+        """
+        (rows, entries), (columns, weights) = self.rows_of(variables), self.columns_of(amounts)
+        if afresh:
+            rows, columns, weights = _reversed(rows), _reversed(columns), weights[::-1].copy()
+            product = self.gram.unstored.times(rows, columns, weights, rung)[::-1]
+        else:
+            product = (self.gram if rung else self.quickest).times(rows, columns, weights, rung)
+        return product[entries] if entries.size else product
 
-    def magnitudes(self) -> np.ndarray:
-        """For each variable, the m of its row: K[i, j] is at most mᵢ·mⱼ in size."""
-        return self.gram.rounding(self.rung)[0].magnitude[self.problem.rows]
+    def rows_of(self, variables: np.ndarray) -> tuple[Lists, np.ndarray]:
+        """Each problem's distinct rows among `variables`; and each one's item, if rows repeat."""
+        problems, entries = self.problems, variables[:0]
+        if problems.repeats_rows:
+            firsts, used = self._first_of_row()[variables], np.zeros(self.coef.size, bool)
+            used[firsts] = True
+            variables, item_of = used.nonzero()[0], np.empty(used.size, np.int64)
+            item_of[variables] = np.arange(variables.size)
+            entries = item_of[firsts]
+        return Lists.of(problems.rows[variables], variables.searchsorted(problems.ends)), entries
 
-    def survey(self, margins: np.ndarray | None = None) -> Survey:
+    def columns_of(self, amounts: np.ndarray) -> tuple[Lists, np.ndarray]:
+        """Each problem's rows whose variables' `amounts` do not cancel, and their sums."""
+        problems = self.problems
+        if problems.repeats_rows:
+            amounts = np.bincount(self._first_of_row(), amounts)
+        used = (amounts != 0).nonzero()[0]
+        return Lists.of(problems.rows[used], used.searchsorted(problems.ends)), amounts[used]
+
+    def _first_of_row(self) -> np.ndarray:
+        """For each variable of problems that repeat their rows, the first with the same row."""
+        halves = np.diff(self.problems.ends)[:, np.newaxis] // 2
+        return self.everyone - (halves * [0, 1]).repeat(halves.repeat(2))
+
+    def survey(self, margins: np.ndarray | None = None) -> np.ndarray:
         """Survey the host's errors."""
-        return survey(self.problem, self.coef, self.everyone, self.errors, margins)
-
-    def excess(self, variables: np.ndarray, errors: np.ndarray, levels: list[float]) -> np.ndarray:
-        """How far the variables' errors lie on the wrong side of their group's level."""
-        out = np.empty(variables.size)
-        fill_excess(self._terms, self.coef, variables, errors, (levels[0], levels[-1]), out)
-        return out
-
-    def block(self, variables: np.ndarray) -> ComputedBlock:
-        """The kernel block of `variables`: the last one again, or a new one in its memory."""
-        last = self._block
-        if last and last.rung == self.rung and np.array_equal(last.variables, variables):
-            last.variables = variables
-            return last
-        del last
-        self.drop_block()
-        self._block = ComputedBlock(self.gram, self.problem, variables, self.rung, self._workspace)
-        return self._block
-
-    def drop_block(self) -> None:
-        """Leave the block's memory to the next. Any look at the errors has waited for its use."""
-        if self._block:
-            self._workspace.give_back(self._block.room)
-            self._block = None
-
-    @property
-    def holds_block(self) -> bool:
-        """Whether the last block is that of all active variables."""
-        block = self._block
-        return block is not None and block.variables is self.active and block.rung == self.rung
+        return survey(self.terms, self.box, self.problems.edges, self.errors, margins)
 
     def free(self, variables: np.ndarray | slice) -> np.ndarray:
         """Which of `variables` lie strictly within their bounds."""
         coef = self.coef[variables]
-        return (self.problem.lower[variables] < coef) & (coef < self.problem.upper[variables])
+        return (self.problems.lower[variables] < coef) & (coef < self.problems.upper[variables])
 
-    def update(self, variables: np.ndarray, coef: np.ndarray) -> None:
-        """Give active `variables` new coefficients, and update every active error in one batch."""
-        before, to_device = self.coef[variables], self.backend.to_device
-        self.free_count += set_coef(self._terms, self.coef, variables, coef)
-        positions, amounts = self.active.searchsorted(variables), coef - before
-        if self._block and self.holds_block and self.gram.times_cost >= self.backend.read_cost:
-            self._block.add_product(positions, amounts, self.active_errors)
-        else:
-            self.active_errors += self._times(self._active_rows, variables, amounts, self.rung)
-        positions = to_device(positions)
-        self.penalties[:, positions] = to_device(self._penalties(variables))
-        if self.problem.separable is not None:
-            slopes = self.problem.separable.take(variables).derivatives
-            self.active_errors[positions] += to_device(slopes(coef)[0] - slopes(before)[0])
+    def magnitudes(self) -> np.ndarray:
+        """For each variable, the m of its row: K[i, j] is at most mᵢ·mⱼ in size."""
+        return self.gram.rounding(self.rung)[0].magnitude[self.problems.rows]
 
-    def shrink(self, found: Survey, most_left: float) -> bool:
-        """Shelve the variables that violate no other, if that leaves fewer than `most_left`."""
-        xp, settled = self.backend.xp, []
-        for (start, stop), *ends in zip(self.spans, found.lowest, found.highest, strict=True):
-            errors, penalties = self.active_errors[start:stop], self.penalties[:, start:stop]
-            # Ordered and widened so that no free variable is shelved, even with no gap left.
-            low, high = min(ends) - self._tie_break, max(ends) + self._tie_break
-            settled.append((errors + penalties[0] > high) & (errors - penalties[1] < low))
-        mask = self.backend.to_host(xp.concatenate(settled) if len(settled) > 1 else settled[0])
-        if not 0 < mask.size - np.count_nonzero(mask) < most_left:
-            return False
-        self.errors[self.active] = self.backend.to_host(self.active_errors)
-        support = (self.coef != 0).nonzero()[0]
-        self._shelves.append(_Shelf(self.active[mask], support, self.coef[support]))
-        self._activate(self.active[~mask])
-        return True
+    def squared_norms(self) -> np.ndarray:
+        """Each problem's βᵀKβ, from the host's errors."""
+        return self.problems.sums(self.coef * (self.errors - self.slopes() - self.problems.linear))
 
-    @property
-    def shrunk(self) -> bool:
-        return bool(self._shelves)
+    def objectives(self) -> np.ndarray:
+        """Each problem's objective, from the host's errors."""
+        problems = self.problems
+        terms = self.coef * (self.errors - self.slopes() + problems.linear) / 2
+        return problems.sums(
+            terms + problems.separable.values(self.coef) if problems.separable else terms
+        )
 
-    def restore(self) -> None:
-        """Bring all errors up to date, on the host."""
-        self.errors[self.active] = self.backend.to_host(self.active_errors)
-        for shelf in self._shelves:
-            change = self.coef.copy()
-            change[shelf.support] -= shelf.coef
-            self.errors[shelf.variables] += self.product(shelf.variables, change, self.rung)
-        self._shelves = []
+    # The rest is for the state of one problem.
 
-    def activate_all(self) -> None:
-        """Go on from the host's errors, with nothing shrunk."""
-        self._shelves = []
-        self._activate(self.everyone)
+    def noise(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
+        """How far `product` may be off."""
+        rounding, (columns, weights) = self.gram.rounding(rung)[0], self.columns_of(amounts)
+        rows = self.problems.rows[variables]
+        return noise(rounding.take(rows), rounding.take(columns.items), weights)
 
-    def _activate(self, variables: np.ndarray) -> None:
-        to_device = self.backend.to_device
-        self.active, self._active_rows = variables, self._rows(variables, self.rung)
-        self.active_errors = to_device(self.errors[variables])
-        #: Two rows, for rising and falling: about 0 if the variable can, and else infinite.
-        self.penalties = to_device(self._penalties(variables))
-        edges = variables.searchsorted(self.problem.edges).tolist()
-        #: Each group's first and last position among the active.
-        self.spans = list(itertools.pairwise(edges))
+    def error_noise(self, variables: np.ndarray) -> np.ndarray:
+        """How far the errors of `variables` may be off."""
+        worst = np.maximum(
+            self.noise(variables, self.coef, self.rung), self.certified_noise[variables]
+        )
+        if self.carried_coef is None:
+            return worst
+        return np.maximum(worst, self.noise(variables, self.carried_coef, self.rung))
 
-    def _penalties(self, variables: np.ndarray) -> np.ndarray:
-        out = np.empty((2, variables.size))
-        fill_penalties(self._terms, self.coef, variables, self._tie_break, out)
+    def excess(self, variables: np.ndarray, errors: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """How far the variables' errors lie on the wrong side of their group's level."""
+        out = np.empty(variables.size)
+        fill_excess(self.box, variables, errors, self.problems.split, tuple(levels.tolist()), out)
         return out
 
-    def _gram(self, rung: int) -> Gram:
-        """The quickest source of products."""
-        return self.resident.gram if self.resident and not rung else self.gram
 
-    def _rows(self, variables: np.ndarray, rung: int) -> _Rows:
-        if not self.problem.repeats_rows:
-            return _Rows(self._gram(rung).select(self.problem.rows[variables]), None)
-        rows, spread = self._distinct_rows(variables)
-        return _Rows(self._gram(rung).select(rows), self.backend.to_device(spread))
-
-    def _distinct_rows(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of `variables`, which are in order, and where each one's is among them."""
-        firsts, which = np.empty_like(variables), np.empty_like(variables)
-        found = merge_halves(variables, self.coef.size // 2, firsts, which)
-        return self.problem.rows[firsts[:found]], which
-
-    def _times(self, rows: _Rows, moved: np.ndarray, amounts: np.ndarray, rung: int) -> Array:
-        product = self._gram(rung).times(rows.selection, *self._by_row(moved, amounts), rung)
-        return product if rows.spread is None else product[rows.spread]
-
-    def _by_row(self, variables: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The variables' rows, each once, with their amounts; a row's amounts may cancel."""
-        if not self.problem.repeats_rows:
-            return self.problem.rows[variables], amounts
-        rows, which = self._distinct_rows(variables)
-        sums = np.bincount(which, amounts, rows.size).astype(float, copy=False)
-        left = sums != 0
-        return rows[left], sums[left]
+def _reversed(lists: Lists) -> Lists:
+    """The items backwards, with the lists in their old order."""
+    return Lists(lists.items[::-1].copy(), lists.items.size - lists.spans[:, ::-1])

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpusvm.host.jit import compiled, subroutine
 from gpusvm.host.lanes import (
+    PADDING,
     TAG_BITS,
-    VECTOR_BYTES,
     count,
     first_aligned,
     largest,
@@ -21,8 +21,6 @@ from gpusvm.host.lanes import (
     tagged,
 )
 
-#: Each group is padded to a multiple of this, with slots that cannot move.
-PADDING = VECTOR_BYTES // 4
 LARGEST_WORKING_SET = 2**TAG_BITS - 2 * PADDING
 #: The vectors of each precision in a subproblem.
 VECTORS = 5
@@ -67,13 +65,6 @@ def padded_rows(rows: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.nda
     return out[: slot_edges[-1]], slot_edges
 
 
-def slots_of(edges: np.ndarray, slot_edges: np.ndarray) -> np.ndarray:
-    """The slot of each variable."""
-    slots = np.arange(edges[-1])
-    slots[edges[1] :] += slot_edges[1] - edges[1]
-    return slots
-
-
 @compiled
 def _pad(rows: np.ndarray, edges: np.ndarray, out: np.ndarray, slot_edges: np.ndarray) -> None:
     for group in range(edges.size - 1):
@@ -96,13 +87,13 @@ def scratch_for(slots: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
 
 @subroutine
 def lay_out(kernel: np.ndarray, first: int, scratch: tuple[np.ndarray, np.ndarray]) -> Subproblem:
-    """Room for a subproblem with `first` variables in its first group."""
+    """Room for a subproblem with `first` slots in its first group."""
     size = len(kernel)
     wide = pointer(scratch[0], first_aligned(scratch[0]))
     narrow = pointer(scratch[1], first_aligned(scratch[1]))
     return Subproblem(
         size=size,
-        edges=(0, padded(first), size),
+        edges=(0, first, size),
         blocked=np.finfo(kernel.dtype).max / 4,
         coef=wide,
         lower=pointer(wide, size),
@@ -116,12 +107,6 @@ def lay_out(kernel: np.ndarray, first: int, scratch: tuple[np.ndarray, np.ndarra
         no_fall=pointer(narrow, 3 * size),
         diagonal=pointer(narrow, 4 * size),
     )
-
-
-@subroutine
-def slot_of(at: int, first: int) -> int:
-    """The slot of a working set's variable number `at`."""
-    return at if at < first else at - first + padded(first)
 
 
 @subroutine

@@ -4,87 +4,119 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusvm.backends.choosing import EMPTY
 from gpusvm.host.jit import compiled
-from gpusvm.solver.problem import Problem
+from gpusvm.solver.problem import Problems
 
-#: The rows of what `scan` finds. Each has an entry for each of up to two groups, but the last.
-LOWEST, HIGHEST, LEVELS, GAP_AND_UNIT = range(4)
-
-
-class Survey(NamedTuple):
-    """Each list has an entry for each group."""
-
-    #: The least error among variables that can rise, and the most among those that can fall.
-    lowest: list[float]
-    highest: list[float]
-    #: The mean error of the free variables; if there are none, the middle of the two above.
-    levels: list[float]
-    gap: float
-    #: What the gap is measured in: the problem's unit, or ρ.
-    unit: float
+#: Of one problem. The pairs have an entry for its first group and its last, which may be the same.
+SURVEY = np.dtype(
+    [
+        ("lowest", "f8", 2),  # The least error among variables that can rise.
+        ("highest", "f8", 2),  # The greatest among those that can fall.
+        ("levels", "f8", 2),  # The free variables' mean error, or the middle of the two above.
+        ("gap", "f8"),
+        ("unit", "f8"),  # What the gap is measured in: the problem's unit, or ρ.
+    ]
+)
+#: Added to an error, by whether its variable can move: a branch would often be mispredicted.
+_BARRED = np.array([np.inf, 0.0])
 
 
 class Terms(NamedTuple):
-    """What a survey needs of a problem, in the form that compiled loops take."""
+    """What compiled loops need to know of the problems' kind."""
 
-    lower: np.ndarray
-    upper: np.ndarray
-    split: int  # 0 for one group
+    groups_each: int
     unit: float  # 0 for ρ
     repeats_rows: bool
 
 
-def terms_of(problem: Problem) -> Terms:
-    unit = float(problem.unit or 0)
-    return Terms(problem.lower, problem.upper, problem.split, unit, problem.repeats_rows)
+class Box(NamedTuple):
+    """Coefficients and their bounds, of all variables or of the slots of working sets."""
+
+    coef: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def terms_of(problems: Problems) -> Terms:
+    return Terms(problems.groups_each, float(problems.unit or 0), problems.repeats_rows)
+
+
+@compiled
+def gather(box: Box, variables: np.ndarray, out: Box) -> None:
+    """Copy the entries of `variables`. An EMPTY one gets zeros, and so cannot move."""
+    for at in range(variables.size):
+        k = variables[at]
+        # Loading in any case leaves no branch, so many loads from memory are under way at once.
+        coef, lower, upper = box.coef[k], box.lower[k], box.upper[k]
+        out.coef[at] = 0.0 if k == EMPTY else coef
+        out.lower[at] = 0.0 if k == EMPTY else lower
+        out.upper[at] = 0.0 if k == EMPTY else upper
 
 
 def survey(
-    problem: Problem,
-    coef: np.ndarray,
-    variables: np.ndarray,
-    errors: np.ndarray,
-    margins: np.ndarray | None = None,
-) -> Survey:
-    """Survey the `errors` of `variables`, each made worse by its margin if those are given."""
-    found = np.zeros((4, 2))
+    terms: Terms, box: Box, edges: np.ndarray, errors: np.ndarray, margins: np.ndarray | None = None
+) -> np.ndarray:
+    """A SURVEY for each problem, whose groups lie between these `edges`.
+
+    Each of the `errors` is made worse by its margin, if those are given.
+    """
+    found = np.empty((edges.size - 1) // terms.groups_each, SURVEY)
     rising, falling = (errors, errors) if margins is None else (errors - margins, errors + margins)
-    scan(terms_of(problem), coef, variables, rising, falling, found)
-    groups, (lowest, highest, levels, (gap, unit)) = problem.edges.size - 1, found.tolist()
-    return Survey(lowest[:groups], highest[:groups], levels[:groups], gap, unit)
+    scan(terms, box, edges, rising, falling, found)
+    return found
 
 
 @compiled
 def scan(
     terms: Terms,
-    coef: np.ndarray,
-    variables: np.ndarray,
+    box: Box,
+    edges: np.ndarray,
     rising: np.ndarray,
     falling: np.ndarray,
-    found: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    gap = 0.0
-    for group in range(2 if terms.split else 1):
-        lowest, highest, total, free = np.inf, -np.inf, 0.0, 0
-        for at in range(variables.size):
-            k = variables[at]
-            if (0 < terms.split <= k) == group:
-                can_rise, can_fall = coef[k] < terms.upper[k], coef[k] > terms.lower[k]
-                lowest = min(lowest, rising[at] if can_rise else np.inf)
-                highest = max(highest, falling[at] if can_fall else -np.inf)
+    for number in range(out.size):
+        found, gap = out[number], 0.0
+        for group in range(terms.groups_each):
+            first = number * terms.groups_each + group
+            lowest, highest, total, free = np.inf, -np.inf, 0.0, 0
+            for at in range(np.uint64(edges[first]), np.uint64(edges[first + 1])):
+                can_rise, can_fall = box.coef[at] < box.upper[at], box.coef[at] > box.lower[at]
+                lowest = min(lowest, rising[at] + _BARRED[int(can_rise)])
+                highest = max(highest, falling[at] - _BARRED[int(can_fall)])
                 total += (can_rise & can_fall) * (rising[at] + falling[at]) / 2
                 free += can_rise & can_fall
-        if free:
-            level = total / free
-        elif lowest == np.inf or highest == -np.inf:  # Every variable is at the same bound.
-            level = highest if highest > -np.inf else lowest if lowest < np.inf else 0.0
-        else:
-            level = (lowest + highest) / 2
-        found[LOWEST, group], found[HIGHEST, group], found[LEVELS, group] = lowest, highest, level
-        # Any error that is not finite has made the total NaN, and must make the gap so too.
-        gap = (highest - lowest if highest - lowest > gap else gap) + 0 * total
+            if free:
+                level = total / free
+            elif lowest == np.inf or highest == -np.inf:  # Every variable is at the same bound.
+                level = highest if highest > -np.inf else lowest if lowest < np.inf else 0.0
+            else:
+                level = (lowest + highest) / 2
+            for entry in range(group, 2):
+                found.lowest[entry], found.highest[entry] = lowest, highest
+                found.levels[entry] = level
+            # Any error that is not finite has made the total NaN, and must make the gap so too.
+            gap = (highest - lowest if highest - lowest > gap else gap) + 0 * total
 
-    unit = terms.unit if terms.unit else max(abs(found[LEVELS, 0] - found[LEVELS, 1]) / 2, 1e-300)
-    if terms.split and terms.repeats_rows and found[HIGHEST, 0] >= found[LOWEST, 1]:
-        unit /= 2  # ν regression with ε = 0: a row's net coefficient sees both groups' gaps.
-    found[GAP_AND_UNIT, 0], found[GAP_AND_UNIT, 1] = gap, unit
+        unit = terms.unit if terms.unit else max(abs(found.levels[0] - found.levels[1]) / 2, 1e-300)
+        if terms.groups_each == 2 and terms.repeats_rows and found.highest[0] >= found.lowest[1]:
+            unit /= 2  # ν regression with ε = 0: a row's net coefficient sees both groups' gaps.
+        found.gap, found.unit = gap, unit
+
+
+@compiled
+def fill_excess(
+    box: Box,
+    variables: np.ndarray,
+    errors: np.ndarray,
+    split: int,
+    levels: tuple[float, float],
+    out: np.ndarray,
+) -> None:
+    """For one problem, how far each error lies on the wrong side of its group's level."""
+    for at in range(variables.size):
+        k = variables[at]
+        above = errors[at] - levels[int(k >= split)]
+        rise = -above if box.coef[k] < box.upper[k] else -np.inf
+        out[at] = np.maximum(rise, above if box.coef[k] > box.lower[k] else -np.inf)

@@ -1,99 +1,166 @@
-"""Choosing a round's variables on the device."""
+"""Planning a round's working sets: which variables are kept, and how many violators are wanted."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from gpusvm.solver.start import scatter
-from gpusvm.solver.state import State
-from gpusvm.solver.survey import Survey, survey
+from gpusvm.backends.choosing import EMPTY, GROUP, VACANT, Request
+from gpusvm.gram.active_set import Slots
+from gpusvm.host.jit import compiled, keep_compact, subroutine
+from gpusvm.host.lanes import PADDING
+from gpusvm.host.ranking import cut_off, pseudo_random
+from gpusvm.solver.pacing import Pacing
+from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
+from gpusvm.solver.subproblem import padded
+from gpusvm.solver.survey import Box
+
+#: Buckets for each violator that is wanted. With this many, 94% of the worst are found.
+BUCKETS_PER_VIOLATOR = 8
+#: A large working set keeps its slots while it has at most this many times the size that is wanted,
+#: and at least the second share of the vacancies.
+MOST_OVERSIZE, LEAST_VACANCIES = 1.3, 0.5
 
 
-class Shape(NamedTuple):
-    """A working set's size, the most that it keeps of the last, and how thinly it searches."""
+class _Active(NamedTuple):
+    """What the plan needs of `ActiveVariables`."""
 
-    size: int
-    most_kept: int
-    stride: int
-
-
-class WorkingSet(NamedTuple):
-    """Variables in order, with their errors. Their extremes are those of all active errors."""
-
-    variables: np.ndarray
-    errors: np.ndarray
-    #: How many rounds each has been in the set.
-    ages: np.ndarray
-    survey: Survey
-    #: Whether its block is the resident one. The variables are then in the order of their rows.
-    resident: bool = False
+    edges: np.ndarray
+    position_of: np.ndarray
+    stable_from: int
 
 
-def choose(state: State, previous: WorkingSet | None, shape: Shape, turn: int) -> WorkingSet:
-    """The youngest free variables of the `previous` set, and the worst violators from both ends.
+def choose(
+    active: ActiveVariables, previous: WorkingSets | None, pacing: Pacing, turn: int
+) -> WorkingSets:
+    """The youngest free variables of the `previous` sets, and each end's worst violators."""
+    state, paces, groups = active.state, pacing.paces, np.zeros(active.edges.size - 1, GROUP)
+    room = int(MOST_OVERSIZE * pacing.shape(active)) + 3 * PADDING * groups.size
+    request = Request(groups, np.empty(room, np.int64), np.empty(room, np.int64), active.tie_break)
+    last = (
+        (previous.variables, previous.slots.edges)
+        if previous
+        else (request.slots, 0 * active.edges)
+    )
+    where = _Active(active.edges, active.position_of, active.device.stable_from)
+    scratch = np.empty((2, last[1][-1]))
+    slots, vacancies = _plan(state.box, where, *last, paces, pacing.ages, turn, request, scratch)
+    request = request._replace(slots=request.slots[:slots], vacancies=request.vacancies[:vacancies])
+    if pacing.resident and state.problems.repeats_rows:
+        return active.described(_one_for_each_row(active, active.choose(request)))
+    return active.choose(request)
 
-    But for the very worst, the violators are sought among one in `stride`, by `turn`.
+
+def _one_for_each_row(active: ActiveVariables, everyone: WorkingSets) -> Slots:
+    """Of each row's two variables, the one in use, or else the one that is nearer to it.
+
+    That halves the pair steps' work on a resident block, and leaves out no worst violator.
     """
-    backend, xp, errors = state.backend, state.backend.xp, state.active_errors
-    size, most_kept, stride = shape
-    if state.active.size <= size:
-        variables, errors = state.active, backend.to_host(errors)
-        ages = np.ones(variables.size, np.int64)
-        return WorkingSet(
-            variables, errors, ages, survey(state.problem, state.coef, variables, errors)
+    (first, second), found = (active.state.coef != 0).reshape(2, -1), everyone.found[0]
+    count, errors = first.size, everyone.slots.errors
+    high = errors[:count] + errors[count : 2 * count] > found["lowest"][0] + found["highest"][0]
+    positions = np.full(padded(count), EMPTY)
+    positions[:count] = np.arange(count) + count * (second | high & ~first)
+    return Slots(positions, errors[positions], np.array([0, positions.size]))
+
+
+@compiled
+def _plan(
+    box: Box,
+    active: _Active,
+    last: np.ndarray,
+    last_edges: np.ndarray,
+    paces: np.ndarray,
+    ages: np.ndarray,
+    turn: int,
+    out: Request,
+    scratch: np.ndarray,
+) -> tuple[int, int]:
+    """Fill in the request, given the `last` sets' variables. Return its slots and vacancies."""
+    keep_compact()
+    each, slot, vacancy, bucket = out.groups.size // paces.size, 0, 0, 0
+    for number in range(paces.size):
+        pace = paces[number]
+        edges = last_edges[number * each : number * each + each + 1]
+        kept = _age(box, last[edges[0] : edges[-1]], pace.most_kept, ages, scratch)
+        wanted = max(1, (pace.slots - kept) // (2 * each) - 1)
+        in_place = pace.holding and _stays_in_place(
+            last, edges, ages, pace.slots, wanted, active.stable_from
         )
-    kept, kept_ages = _youngest_free(state, previous, most_kept)
-    wanted = max(1, (size - kept.size) // (2 * len(state.spans)) - 1)
-
-    kept_positions = backend.to_device(state.active.searchsorted(kept))
-    ranks = (state.penalties[0] + errors, state.penalties[1] - errors)
-    positions = [kept_positions]
-    for (start, stop), ranking in itertools.product(state.spans, ranks):
-        if stop - start <= (wanted + 1) * stride:
-            positions.append(xp.arange(start, stop, stride))
-        else:
-            first = start + turn % stride
-            positions.append(first + stride * backend.smallest(ranking[first:stop:stride], wanted))
-        if stride > 1 and stop > start:
-            positions.append(start + ranking[start:stop].argmin().reshape(1))
-    chosen = xp.sort(xp.concatenate(positions))
-    positions, errors = backend.to_host(xp.stack([chosen, errors[chosen]]))
-
-    distinct = np.ones(positions.size, bool)
-    distinct[1:] = positions[1:] != positions[:-1]
-    variables, errors = state.active[positions[distinct].astype(np.int64)], errors[distinct]
-    ages = np.zeros(variables.size, np.int64)
-    ages[variables.searchsorted(kept)] = kept_ages + 1
-    return WorkingSet(variables, errors, ages, survey(state.problem, state.coef, variables, errors))
-
-
-def choose_every_row(state: State) -> WorkingSet | None:
-    """A variable for each row of the resident block, if that includes the worst violators.
-
-    Of a row's two variables it takes the one in use, or else the one that is nearer to it.
-    """
-    problem, variables = state.problem, state.active
-    if problem.repeats_rows:
-        first, second = (state.coef != 0).reshape(2, -1)
-        if problem.split or (first & second).any():
-            return None
-    errors = state.backend.to_host(state.active_errors)
-    found = survey(problem, state.coef, variables, errors)
-    if problem.repeats_rows:
-        high = errors.reshape(2, -1).sum(axis=0) > found.lowest[0] + found.highest[0]
-        variables = variables[: first.size] + first.size * (second | high & ~first)
-        errors = errors[variables]
-    return WorkingSet(variables, errors, np.ones(variables.size, np.int64), found, resident=True)
+        for at in range(each):
+            group = out.groups[number * each + at]
+            group.start, group.stop = active.edges[number * each + at : number * each + at + 2]
+            group.first_slot, group.first_vacancy, group.first_bucket = slot, vacancy, bucket
+            group.stride, members, slots = 1, group.stop - group.start, out.slots[slot:]
+            if not (pace.slots and members):
+                size = 0
+            elif pace.slots >= pace.active:
+                size, group.buckets = padded(members), members
+                for k in range(size):
+                    slots[k] = group.start + k if k < members else EMPTY
+            else:
+                old = last[edges[at] : edges[at + 1]]
+                taken = _keep(old, ages, active.position_of, in_place, slots)
+                size = old.size if in_place else padded(taken + 2 * wanted)
+                for k in range(old.size if in_place else taken, size):
+                    slots[k] = EMPTY
+                most = (edges[-1] - edges[0]) // (4 * each) if in_place else size
+                group.wanted = min((size - taken) // 2, most)
+                end = vacancy + 2 * group.wanted
+                for k in range(0 if in_place else taken, size):
+                    if slots[k] == EMPTY and vacancy < end:
+                        slots[k], out.vacancies[vacancy], vacancy = VACANT, slot + k, vacancy + 1
+                ranked = min(BUCKETS_PER_VIOLATOR * group.wanted, -(-members // pace.stride))
+                group.stride, group.phase = pace.stride, turn % pace.stride
+                group.buckets = pace.stride * max(ranked, group.wanted)
+            slot, bucket = slot + size, bucket + group.buckets
+            group.end_slot = slot
+    return slot, vacancy
 
 
-def _youngest_free(
-    state: State, previous: WorkingSet | None, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    if previous is None:
-        return state.active[:0], state.active[:0]
-    at = state.free(previous.variables).nonzero()[0]
-    if at.size > most:
-        ages = previous.ages[at] + scatter(previous.variables[at])
-        at = at[np.sort(ages.argpartition(most)[:most])]
-    return previous.variables[at], previous.ages[at]
+@subroutine
+def _age(box: Box, last: np.ndarray, most: int, ages: np.ndarray, scratch: np.ndarray) -> int:
+    """Add a round to the ages of the `most` youngest free variables, and zero the others'."""
+    keep_compact()
+    keys, free_keys, free, kept = scratch[0], scratch[1], 0, 0
+    for at in range(last.size):  # With no branch, many loads from memory are under way at once.
+        k = last[at]
+        is_free = (box.lower[k] < box.coef[k]) & (box.coef[k] < box.upper[k]) & (k != EMPTY)
+        free_keys[free] = ages[k] + pseudo_random(k)
+        keys[at], free = free_keys[free] + (not is_free) * 2.0**32, free + is_free
+    limit = min(cut_off(free_keys, free, most)[0], 2.0**31)
+    for at in range(last.size):
+        if last[at] != EMPTY:
+            ages[last[at]] = (ages[last[at]] + 1) * (keys[at] <= limit)
+            kept += keys[at] <= limit
+    return kept
+
+
+@subroutine
+def _stays_in_place(
+    last: np.ndarray, edges: np.ndarray, ages: np.ndarray, size: int, wanted: int, stable_from: int
+) -> bool:
+    """Whether a problem's kept variables should stay in their slots, and so its block too."""
+    keep_compact()
+    if not stable_from <= edges[-1] - edges[0] <= MOST_OVERSIZE * size:
+        return False
+    for group in range(edges.size - 1):
+        spare = 0
+        for k in last[edges[group] : edges[group + 1]]:
+            spare += k == EMPTY or not ages[k]
+        if spare < max(2, LEAST_VACANCIES * 2 * wanted):
+            return False
+    return True
+
+
+@subroutine
+def _keep(
+    last: np.ndarray, ages: np.ndarray, position_of: np.ndarray, in_place: bool, slots: np.ndarray
+) -> int:
+    """Give a group's kept variables their old slots, or else the first ones. Count them."""
+    keep_compact()
+    taken = 0
+    for at in range(last.size):
+        stays, position = (last[at] != EMPTY) & (ages[last[at]] > 0), position_of[last[at]]
+        slots[at if in_place else taken] = position if stays else EMPTY
+        taken += stays
+    return taken

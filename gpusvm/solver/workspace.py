@@ -3,15 +3,16 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
-from gpusvm.backends.base import Array, Backend
+from gpusvm.backends.base import Array, Lists
 from gpusvm.gram.base import Gram
+from gpusvm.gram.local_set import BlockMemory, take_last
 from gpusvm.gram.stored import FullGram
-from gpusvm.solver.problem import Problem, Problems
-from gpusvm.solver.resident import Resident, can_reside, resident_rows
+from gpusvm.solver.problem import Problems
+from gpusvm.solver.resident import can_reside, resident_rows
 
 #: A kept block's memory is this much larger, so that the next fold's fits into it too.
 SLACK = 1.04
@@ -24,7 +25,7 @@ class Workspace:
         self._spare_bytes, self._lock = kept_bytes, threading.Lock()
         self._residing: bool | None = None
         self._blocks: dict[tuple[int, int], np.ndarray] = {}
-        self._residents: dict[int, Resident] = {}
+        self._residents: dict[int, FullGram] = {}
         #: Idle memory for working sets' blocks.
         self._rooms: deque[Array] = deque()
         #: Idle memory for kept blocks.
@@ -46,59 +47,43 @@ class Workspace:
             self._residing = can_reside(gram, problems, self._spare_bytes)
         return self._residing
 
-    def blocks(self, gram: Gram, numbers: slice, rows: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        """`gram.blocks` on the host, for the small problems with these `numbers`."""
+    def blocks(self, gram: Gram, numbers: slice, rows: Lists) -> np.ndarray:
+        """The square blocks of `rows`, for the small problems with these `numbers`."""
         batch = numbers.start, numbers.stop
         if (blocks := self._blocks.get(batch)) is None:
-            size = int(sides @ sides)
+            size = int(rows.sizes @ rows.sizes)
             with self._lock:
                 keep = size * gram.itemsize <= self._spare_bytes
                 self._spare_bytes -= size * gram.itemsize * keep
-            out = self._store(gram, size) if keep else gram.backend.empty(size, gram.dtype(0))
-            blocks = gram.backend.to_host(gram.blocks(rows, sides, out), brief=not keep)
+            blocks = self._store(gram, size) if keep else gram.backend.empty(size, gram.dtype(0))
+            gram.blocks(rows, rows, 0, blocks)
             if keep:
                 self._blocks[batch] = blocks
         return blocks
 
-    def resident(self, gram: Gram, number: int, problem: Problem) -> Resident:
+    def memory(self, gram: Gram, problem: Problems, resident_as: int | None) -> BlockMemory:
+        """Memory for a problem's working sets, with its whole block if that is kept as a number."""
+        resident = None if resident_as is None else self.resident(gram, resident_as, problem)
+        return BlockMemory(self._rooms, resident)
+
+    def resident(self, gram: Gram, number: int, problem: Problems) -> FullGram:
         """The whole block of the problem with this `number`, in a list that `resides`."""
         if number not in self._residents:
-            rows = resident_rows(problem)
-            out = self._store(gram, rows.size**2).reshape(rows.size, rows.size)
-            whole = FullGram(gram, rows, gram.block(rows, rows, 0, out))
-            self._residents[number] = Resident(whole, gram.backend.to_host(whole.matrix))
+            rows = Lists.of(resident_rows(problem))
+            side = rows.items.size
+            gram.blocks(rows, rows, 0, matrix := self._store(gram, side * side))
+            self._residents[number] = FullGram(gram, rows.items, matrix.reshape(side, side))
         return self._residents[number]
 
     def _store(self, gram: Gram, size: int) -> Array:
-        store, dtype = _last(self._stores), gram.dtype(0)
+        store, dtype = take_last(self._stores), gram.dtype(0)
         if store is None or store.dtype != dtype or not size <= store.size <= SLACK**2 * size:
             del store
             store = gram.backend.empty(int(SLACK * size), dtype)
         self._taken.append(store)
         return store[:size]
 
-    def room(self, backend: Backend, size: int, dtype: type) -> Array:
-        """Memory for a working set's block."""
-        room = _last(self._rooms)
-        if room is not None and room.dtype == dtype:
-            if room.size >= size:
-                return room
-            size = int(1.5 * size)  # It may go on growing.
-        del room
-        return backend.empty(size, dtype)
-
-    def give_back(self, room: Array) -> None:
-        """The device must have finished with it, because any thread may take it next."""
-        self._rooms.append(room)
-
     def economise(self) -> None:
         for held in (self._rooms, self._stores, self._taken, self._blocks, self._residents):
             held.clear()
         self._spare_bytes, self._residing = 0, False
-
-
-def _last(used: deque[Array]) -> Array | None:
-    """Take memory that was in use before: fresh pages cost as much as cheap kernel values."""
-    with suppress(IndexError):  # Another thread may take the last one at any moment.
-        return used.pop()
-    return None

@@ -1,11 +1,13 @@
 """What every backend promises, checked against naive float64."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from gpusvm.backends.base import Points
+from gpusvm.backends.base import Lists, Points
 from gpusvm.backends.rows import Rows
 from gpusvm.backends.select import CPU, choose_backend
 from gpusvm.formula import DOT, lower
@@ -48,30 +50,40 @@ class Case:
             Rows(backend, sparse.csr_array(X[at]) if density else X[at], factors[:, at].copy())
             for at in parts
         )
+        self.right = self.left if same else self.right
         formula, truth = FORMULAS[name]
         self.program, (x, z) = lower(formula, direct), (X[at] for at in parts)
         scales = np.outer(factors[1, parts[0]], factors[1, parts[1]])
         self.truth = truth(x @ z.T, cdist(x, z, "sqeuclidean"), cdist(x, z, "cityblock"), scales)
 
     def sides(self, rows, columns):
-        to_device, dtype = self.backend.to_device, self.dtype
-        return (
-            self.left.points(dtype),
-            to_device(rows),
-            self.right.points(dtype),
-            to_device(columns),
-        )
+        left, right = self.left.points(self.dtype), self.right.points(self.dtype)
+        return left, Lists.of(rows), right, Lists.of(columns)
 
     def block(self, rows, columns):
         out = self.backend.xp.empty((rows.size, columns.size), self.dtype)
-        self.backend.block(self.program, *self.sides(rows, columns), out)
+        self.backend.blocks(self.program, *self.sides(rows, columns), [out])
         return self.backend.to_host(out)
 
     def times(self, rows, columns, weights, edges):
-        weights, sides = self.backend.to_device(weights), self.sides(rows, columns)
-        return self.backend.to_host(
-            self.backend.times(self.program, *sides, weights, np.array(edges))
-        )
+        left, _, right, _ = self.sides(rows, columns)
+        sums = self.backend.sums(self.program, left, rows, right, columns, weights, np.array(edges))
+        return self.backend.to_host(sums)
+
+    def linear_products(self, rows, columns, weights):
+        parts = self.backend.linear_products(self.left.points(self.dtype), rows, columns, weights)
+        return self.backend.to_host(parts).sum(axis=0)
+
+
+def pick(backend, matrix, rows, columns):
+    out = backend.xp.empty((rows.size, columns.size), matrix.dtype)
+    backend.pick(matrix, None, Lists.of(rows), Lists.of(columns), [out])
+    return backend.to_host(out)
+
+
+def add_rows(backend, matrix, slots, weights, positions, exact=False):
+    parts = backend.stored_products([matrix], Lists.of(positions), Lists.of(slots), weights, exact)
+    return backend.to_host(parts).sum(axis=0)
 
 
 @pytest.mark.parametrize(
@@ -95,6 +107,29 @@ def test_values_are_right_symmetric_and_the_same_in_every_call(
     np.testing.assert_array_equal(case.times(rows, columns, np.eye(70), [0, 70])[:, 0], values)
     square = Case(backend, name, layout, dtype, direct, same=True).block(everyone, everyone)
     np.testing.assert_array_equal(square, square.T)
+
+
+@pytest.mark.parametrize("count", [1, 128, 129, 193, 421])
+def test_one_triangle_gives_the_whole_block(backend, rng, count):
+    case, rows = (
+        Case(backend, "rbf", "dense", np.float32, same=True),
+        rng.integers(COUNT, size=count),
+    )
+    np.testing.assert_array_equal(case.block(rows, rows), case.block(rows, rows.copy()))
+
+
+@pytest.mark.parametrize("size", [1e-60, 1, 1e60])
+def test_float32_values_are_summed_to_44_bits_whatever_the_weights(backend, rng, size):
+    case, rows = Case(backend, "rbf", "dense", np.float32), np.arange(COUNT)
+    columns, weights = rng.integers(COUNT, size=900), size * rng.normal(size=900)
+    values = case.block(rows, columns)
+    stored = backend.to_device(values.T.copy())
+    products = backend.products(case.program, *case.sides(rows, columns), weights)
+    for found in (
+        backend.to_host(products).sum(axis=0),
+        add_rows(backend, stored, np.arange(900), weights, rows),
+    ):
+        assert (np.abs(found - values @ weights) < 2.0**-44 * (values @ np.abs(weights))).all()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -122,62 +157,55 @@ def test_nothing_in_gives_nothing_or_zeros_out(backend, layout):
     assert case.times(EMPTY, some, np.ones((1, 3)), [0, 3]).shape == (0, 1, 1)
     assert case.times(some, EMPTY, np.ones((1, 0)), [0]).shape == (3, 0, 1)
     assert case.times(some, EMPTY, np.ones((1, 0)), [0, 0]).tolist() == [[[0]]] * 3
-    linear = backend.linear_times(*case.sides(some, EMPTY), backend.to_device(np.ones(0)))
-    assert backend.to_host(linear).tolist() == [0, 0, 0]
-    assert backend.linear_times(*case.sides(EMPTY, some), backend.xp.ones(3)).shape == (0,)
+    none, three = Lists.of(EMPTY), Lists.of(some)
+    assert case.linear_products(three, none, np.ones(0)).tolist() == [0, 0, 0]
+    assert case.linear_products(none, three, np.ones(3)).shape == (0,)
 
 
 def test_sparse_rows_without_any_entry(backend):
     points = Rows(backend, sparse.csr_array((2, 50)), np.empty((0, 2))).points(np.float64)
-    rows, out = backend.to_device(np.arange(2)), backend.xp.empty((2, 2))
-    backend.block(lower(DOT, True), points, rows, points, rows, out)
+    rows, out = Lists.of(np.arange(2)), backend.empty(4, np.float64)
+    backend.blocks(lower(DOT, True), points, rows, points, rows, out)
     assert not backend.to_host(out).any()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("count", [1, 400])
-def test_linear_times(backend, rng, layout, count):
-    case = Case(backend, "linear", layout, np.float64)
-    rows, columns = rng.integers(COUNT, size=99), rng.integers(COUNT, size=count)
-    weights = rng.normal(size=count)
-    out = backend.linear_times(*case.sides(rows, columns), backend.to_device(weights))
-    expected = case.truth[np.ix_(rows, columns)] @ weights
-    np.testing.assert_allclose(backend.to_host(out), expected, rtol=0, atol=1e-12)
+@pytest.mark.parametrize("workspace", [2**23, 1])
+def test_linear_products(backend, rng, layout, count, workspace, monkeypatch):
+    monkeypatch.setattr("gpusvm.backends.cuda.WORKSPACE_ENTRIES", workspace)
+    case = Case(backend, "linear", layout, np.float64, same=True)
+    rows = Lists.of(rng.integers(COUNT, size=99), np.array([0, 90, 99]))
+    columns = Lists.of(rng.integers(COUNT, size=count + 3), np.array([0, 3, count + 3]))
+    weights = rng.normal(size=count + 3)
+    expected = [
+        case.truth[np.ix_(rows.items[down], columns.items[across])] @ weights[across]
+        for down, across in zip(rows.slices(), columns.slices(), strict=True)
+    ]
+    found = case.linear_products(rows, columns, weights)
+    np.testing.assert_allclose(found, np.concatenate(expected), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_pick_and_add_rows(backend, rng, dtype):
-    matrix, to_device = rng.normal(size=(40, 700)).astype(dtype), backend.to_device
+def test_picking_and_adding_stored_rows(backend, rng, dtype):
+    matrix = rng.normal(size=(40, 700)).astype(dtype)
     slots, positions = rng.integers(40, size=21), np.flatnonzero(rng.random(700) < 0.6)
-    stored, weights = to_device(matrix), rng.normal(size=21)
-    picked = backend.to_host(backend.pick(stored, to_device(slots), to_device(positions)))
+    stored, weights = backend.to_device(matrix), rng.normal(size=21)
+    picked = pick(backend, stored, slots, positions)
     np.testing.assert_array_equal(picked, matrix[slots][:, positions], strict=True)
-    assert backend.pick(stored, to_device(slots), to_device(EMPTY)).shape == (21, 0)
-
-    def add(*parts):
-        out, at = backend.xp.ones(positions.size), to_device(positions)
-        for part in parts:
-            backend.add_rows(stored, to_device(slots[part]), to_device(weights[part]), at, out)
-        return backend.to_host(out)
-
-    np.testing.assert_allclose(add(np.s_[:]), 1 + weights @ picked, rtol=0, atol=1e-13)
-    np.testing.assert_array_equal(add(np.s_[:]), add(np.s_[:7], np.s_[7:7], np.s_[7:]))
+    assert pick(backend, stored, slots, EMPTY).shape == (21, 0)
+    found = add_rows(backend, stored, slots, weights, positions, exact=True)
+    np.testing.assert_allclose(found, weights @ picked, rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("width", [1, 7, 32, 33, 64, 95, 700])
 def test_a_sum_of_rows_does_not_depend_on_the_other_positions(backend, rng, dtype, width):
-    matrix, to_device = rng.normal(size=(9, width)).astype(dtype), backend.to_device
+    matrix, every = rng.normal(size=(9, width)).astype(dtype), np.arange(width)
     slots, weights = np.array([8, 0, 3, 3, 1, 8]), rng.normal(size=6)
-
-    def add(positions):
-        out = backend.xp.ones(positions.size)
-        backend.add_rows(*map(to_device, (matrix, slots, weights, positions)), out)
-        return backend.to_host(out)
-
-    every = np.arange(width)
+    add = functools.partial(add_rows, backend, backend.to_device(matrix), slots, weights)
     whole = add(every)
-    np.testing.assert_allclose(whole, 1 + weights @ matrix[slots], rtol=0, atol=1e-13)
+    np.testing.assert_allclose(whole, weights @ matrix[slots], rtol=0, atol=1e-13)
     for some in (every[1:], every[:-1], every[-3:], every[::3], every[::20], every[width // 2 :]):
         np.testing.assert_array_equal(add(some), whole[some])
 
@@ -187,11 +215,12 @@ def test_a_sum_of_rows_does_not_depend_on_the_other_positions(backend, rng, dtyp
 def test_many_blocks_are_each_block_alone(backend, rng, layout, dtype):
     case, sides = Case(backend, "rbf", layout, dtype, False, same=True), np.array([1, 70, 16, 130])
     rows = np.concatenate([rng.integers(COUNT, size=100), np.arange(117)])
-    whole, (points, on_device, *_) = case.block(*[np.arange(COUNT)] * 2), case.sides(rows, rows)
+    whole, points = case.block(*[np.arange(COUNT)] * 2), case.left.points(dtype)
     expected = [whole[np.ix_(run, run)].ravel() for run in np.split(rows, sides.cumsum()[:-1])]
     computed, picked = (backend.empty(int(sides @ sides), dtype) for _ in range(2))
-    backend.blocks(case.program, points, on_device, sides, computed)
-    backend.pick_blocks(backend.to_device(whole), on_device, sides, picked)
+    lists, places = Lists.of(rows, np.append(0, sides.cumsum())), np.arange(COUNT)[::-1].copy()
+    backend.blocks(case.program, points, lists, points, lists, computed)
+    backend.pick(backend.to_device(whole[::-1, ::-1]), places, lists, lists, picked)
     for found in (computed, picked):
         np.testing.assert_array_equal(backend.to_host(found), np.concatenate(expected))
 
@@ -207,29 +236,22 @@ def test_a_block_written_past_the_caches_is_the_same(rng, dtype, shape, monkeypa
     room = CPU.empty(expected.size + 64, dtype)
     room[:] = -1
     out = room[: expected.size].reshape(expected.shape)
-    CPU.block(case.program, points, rows, points, columns, out)
+    CPU.blocks(case.program, points, Lists.of(rows), points, Lists.of(columns), [out])
     np.testing.assert_array_equal(out, expected)
     assert (room[expected.size :] == -1).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_pick_into_part_of_a_block(backend, rng, dtype):
-    matrix, to_device = rng.normal(size=(40, 300)).astype(dtype), backend.to_device
+def test_pick_into_part_of_a_block(rng, dtype):
+    matrix = rng.normal(size=(40, 300)).astype(dtype)
     # Runs, shuffled runs whose ends look like those of one, and strays.
     columns = np.concatenate([np.arange(7, 199), rng.integers(300, size=37)])
     columns[[66, 69]] = columns[[69, 66]]
     rows, targets = rng.integers(40, size=7), np.array([0, 1, 3, 4, 5, 8, 10])
-    out, expected = backend.xp.zeros((12, 240), dtype), np.zeros((12, 240), dtype)
+    out, expected = np.zeros((12, 240), dtype), np.zeros((12, 240), dtype)
     expected[targets, 5:234] = matrix[rows][:, columns]
-    starts = to_device(240 * targets + 5)
-    backend.pick(to_device(matrix), to_device(rows), to_device(columns), out, starts)
-    np.testing.assert_array_equal(backend.to_host(out), expected)
-
-
-def test_smallest(backend, rng):
-    values = np.where(rng.random(500) < 0.5, np.inf, rng.normal(size=500))
-    positions = backend.to_host(backend.smallest(backend.to_device(values), 30))
-    assert sorted(positions) == sorted(values.argsort()[:30])
+    CPU.pick_into(matrix, rows, columns, out, 240 * targets + 5)
+    np.testing.assert_array_equal(out, expected)
 
 
 @pytest.mark.parametrize("given", [np.float32, np.float64])
@@ -240,10 +262,11 @@ def test_dense_rows_subtract_before_rounding(backend, rng, given, dtype, centred
     centre = X.mean(axis=0, dtype=float) if centred else None
     expected = (X - centre if centred else X).astype(dtype)
     for source in (X, backend.to_device(X)):
-        values, norms = backend.dense_rows(source, dtype, centre)
+        values, on_device, norms = backend.dense_rows(source, dtype, centre)
+        np.testing.assert_array_equal(backend.to_host(on_device), norms.astype(dtype), strict=True)
         np.testing.assert_array_equal(backend.to_host(values), expected, strict=True)
         np.testing.assert_allclose(norms, np.square(expected, dtype=float).sum(axis=1), 1e-14)
-    assert backend.dense_rows(X[:0], dtype, centre)[1].shape == (0,)
+    assert backend.dense_rows(X[:0], dtype, centre)[2].shape == (0,)
 
 
 def test_results_on_the_host_stay_as_they_were(backend):
@@ -258,13 +281,13 @@ def test_offsets_beyond_32_bits(backend, monkeypatch):
     except MemoryError:
         pytest.skip("no room for 8 GB")
     matrix[-1, 5] = 3
-    last, fifth, out = backend.xp.full(1, 2**15), backend.xp.full(1, 5), backend.xp.zeros(1)
-    backend.add_rows(matrix, last, backend.xp.ones(1), fifth, out)
-    assert backend.to_host(out) == backend.to_host(backend.pick(matrix, last, fifth)) == 3
+    last, fifth = np.array([2**15]), np.array([5])
+    assert add_rows(backend, matrix, last, np.ones(1), fifth) == 3
+    assert pick(backend, matrix, last, fifth) == 3
 
     none, norms = backend.to_device(EMPTY), backend.xp.zeros(len(matrix), np.float32)
     values, factors = read_only(matrix.reshape(-1)), backend.xp.empty((0, len(matrix)))
     points = Points(values, read_only(none.astype("i4")), read_only(none), 2**16, norms, factors)
     value = backend.xp.empty((1, 1), np.float32)
-    backend.block(lower(DOT, True), points, last, points, last, value)
+    backend.blocks(lower(DOT, True), points, Lists.of(last), points, Lists.of(last), [value])
     assert backend.to_host(value) == 9

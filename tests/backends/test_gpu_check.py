@@ -7,10 +7,10 @@ from tests.standin import installed
 def test_the_profile_has_every_phase_of_a_round(standin, small_rounds, capsys):
     assert gpu_check.main(["1000-rows", "--steps", "profile"]) == 0
     lines = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()]
-    table = {line[0]: line[2:6] for line in lines}  # Calls, launches, waits, uploads.
-    for phase in ("choose", "block", "copy", "pair steps", "update"):
+    table = {line[0]: line[2:6] for line in lines}  # Calls, launches, downloads, uploads.
+    for phase in ("update, choose and block", "copy", "pair steps", "certify"):
         assert int(table[phase][0]) > 0
-    assert int(table["update"][1]) > 0
+    assert int(table["update, choose and block"][1]) > 0
     assert table["pair steps"][1:] == ["0", "0", "0"]
 
 

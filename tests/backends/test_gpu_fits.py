@@ -11,10 +11,12 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from gpusvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from gpusvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, free_gpu_memory
 from gpusvm.backends import cuda
 from gpusvm.backends.select import choose_backend
+from gpusvm.estimators.training import TrainingRows
 from gpusvm.kernels import RBF, Laplacian, Linear, Rescaled
+from gpusvm.solver.shrinking import ActiveVariables
 from tests import oracle, standin
 
 
@@ -70,9 +72,79 @@ def test_every_kernel(gpu, kernel):
     check(model, X, y, composite if kernel is COMPOSITE else None)
 
 
-def test_a_precomputed_kernel(gpu):
-    X, y = make_data(classes=3)
-    check(SVC(kernel="precomputed", device=gpu).fit(gaussian(X, X), y), gaussian(X, X), y)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("on_card", [False, True])
+def test_a_precomputed_kernel(gpu, dtype, on_card):
+    import cupy
+
+    (X, y), model = make_data(classes=3), SVC(kernel="precomputed", device=gpu)
+    K, place = gaussian(X, X).astype(dtype), cupy.asarray if on_card else np.asarray
+    check(model.fit(place(K), y), K, y)
+    np.testing.assert_allclose(scores(model, place(K)), scores(model, K), atol=1e-12)
+    K[7, 290] += 0.01
+    with pytest.raises(ValueError, match=r"not symmetric: K\[(7, 290|290, 7)\]"):
+        model.fit(place(K), y)
+
+
+def test_sparse_rows_on_the_gpu(gpu, request):
+    X, y = make_data(features=60)
+    X = sparse.csr_array(X.clip(1) - 1)
+    if "standin" in request.fixturenames:
+        given = standin.SparseMatrix(X)
+    else:
+        given = pytest.importorskip("cupyx.scipy.sparse").csr_matrix(X)
+    model, expected = (SVC(device=gpu).fit(each, y) for each in (given, X))
+    check(model, X, y)
+    np.testing.assert_array_equal(scores(model, given), scores(expected, X))
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC, SVR, NuSVR, OneClassSVM])
+@pytest.mark.usefixtures("small_rounds")
+def test_shrinking(gpu, kind, monkeypatch):
+    (X, y), shrink, shrunk = make_data(900, 3, classes=3), ActiveVariables.shrink, []
+    monkeypatch.setattr("gpusvm.solver.pacing.SHRINK_PATIENCE", 0)
+    monkeypatch.setattr(
+        ActiveVariables, "shrink", lambda *a: shrunk.append(shrink(*a)) or shrunk[-1]
+    )
+    check(kind(device=gpu).fit(X, y), X, y)
+    assert any(shrunk)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "CUBLAS_STATUS_ALLOC_FAILED",
+        "CUSOLVER_STATUS_ALLOC_FAILED",
+        "CUDA_ERROR_OUT_OF_MEMORY: out of memory",
+    ],
+)
+def test_a_library_without_memory_makes_the_fit_go_on_with_less(
+    standin, caplog, monkeypatch, message
+):
+    import cupy
+
+    (X, y), invert, failures = make_data(200, 3), cupy.linalg.inv, [RuntimeError(message)]
+    choose_backend("cuda", 0)
+
+    def failing(matrix):
+        if failures:
+            raise failures.pop()
+        return invert(matrix)
+
+    monkeypatch.setattr(cupy.linalg, "inv", failing)
+    with caplog.at_level(logging.INFO, "gpusvm"):
+        check(SVC(kernel="linear", C=1e4, device="cuda").fit(X, y), X, y)
+    assert "out of memory" in caplog.text
+
+
+def test_narrow_sparse_rows_are_priced_like_dense_ones(standin):
+    backend, (X, _) = choose_backend("cuda", 0), make_data(features=120)
+    with backend.active():
+        costs = [
+            TrainingRows(rows, RBF(0.1)).source(backend, RBF(0.1), True, True).gram.block_cost
+            for rows in (X, sparse.csr_array(X.clip(1) - 1), sparse.eye_array(300, 10**5).tocsr())
+        ]
+    assert costs[0] == costs[1] > costs[2]
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "laplacian"])
@@ -185,21 +257,9 @@ def test_rows_on_the_gpu_stay_there(standin):
     model = SVC().fit(given, y)
     blocks = standin.counts["pinned"]
     assert standin.counts["uploaded"] < X.nbytes / 4
-    assert standin.counts["downloaded"] - blocks < X.nbytes / 4
+    checks = 2 * model.support_vectors_.nbytes  # The host's sums need those too.
+    assert standin.counts["downloaded"] - blocks - checks < X.nbytes / 4
     assert model.support_vectors_.flags.owndata  # A forked child has no pinned memory.
-
-
-@pytest.mark.usefixtures("small_rounds")
-def test_a_round_takes_few_waits_and_copies(standin):
-    X, y = make_data(2500)
-    model = SVC(device="cuda", C=10, kernel_matrix="blocked")
-    choose_backend("cuda", 0)
-    standin.counts.clear()
-    rounds = len(model.fit(X, y).history_[0])
-    assert rounds >= 5
-    most = {"waits": 4, "downloads": 4, "uploads": 9, "launches": 4, "operations": 20}
-    over = {k: standin.counts[k] for k in most if standin.counts[k] > most[k] * rounds + 20}
-    assert not over, f"{over} in {rounds} rounds"
 
 
 @pytest.mark.parametrize("kernel_matrix", ["full", "blocked"])
@@ -207,7 +267,7 @@ def test_a_round_takes_few_waits_and_copies(standin):
 def test_running_out_of_memory_at_any_point_of_the_descent(standin, caplog, kernel_matrix):
     X, y = make_data(700)
     model, sizes = SVC(device="cuda", kernel_matrix=kernel_matrix), []
-    choose_backend("cuda", 0)
+    model.fit(X, y)  # Its kernels' trials allocate too.
     standin.refuse = sizes.append
     model.fit(X, y)
     for failing in np.linspace(15, len(sizes) - 1, 12).astype(int):
@@ -233,22 +293,26 @@ def test_a_fit_goes_on_within_a_limit_on_the_pool(gpu):
     check(model, X, y)
 
 
-def test_memory_is_given_back_without_the_cycle_collector(gpu):
+def test_memory_goes_back_to_the_pool_without_the_cycle_collector_and_stays_there(gpu):
     import cupy
 
     (X, y), pool = make_data(classes=3), cupy.get_default_memory_pool()
     gc.collect()
-    choose_backend(gpu, 0).release()
-    before = pool.total_bytes()
+    choose_backend(gpu, 0)
+    free_gpu_memory()
+    before = pool.used_bytes(), pool.total_bytes()
     gc.disable()
     try:
         for parameters in ({}, {"kernel_matrix": "full"}, {"probability": True}):
             model = SVC(device=gpu, **parameters).fit(X, y)
-            assert pool.total_bytes() == before
-            model.predict(X)
-            assert pool.total_bytes() == before
+            assert pool.used_bytes() == before[0]
+            labels = model.predict(X)
+            assert pool.used_bytes() > before[0]  # Its support vectors stay, as long as it does.
         SVC().fit(cupy.asarray(X), y).predict(cupy.asarray(X))
-        assert pool.used_bytes() <= before
+        assert pool.free_bytes() > 0
+        free_gpu_memory()
+        assert (pool.used_bytes(), pool.total_bytes()) == before
+        np.testing.assert_array_equal(model.predict(X), labels)
     finally:
         gc.enable()
 

@@ -6,7 +6,14 @@ import re
 import numpy as np
 import pytest
 
-from gpusvm.backends.cuda.source import OPTIONS, Walk, constants, sums_source, tile_source
+from gpusvm.backends.cuda.source import (
+    OPTIONS,
+    Walk,
+    choosing_source,
+    constants,
+    sums_source,
+    tile_source,
+)
 from gpusvm.formula import lower
 from tests.backends.formulas import EVERYTHING, FORMULAS, RBF
 
@@ -24,6 +31,7 @@ SOURCES = {
     f"{name}-{walk.name}-{real}": tile_source(lower(FORMULAS[name][0], direct), real, sparse, walk)
     for (name, direct, sparse, walk), real in itertools.product(TILES, REALS)
 } | {f"sums-{real}-{given}": sums_source(real, given) for real in REALS for given in REALS}
+SOURCES |= {"exact sums": sums_source(REALS[0], exact=True), "choosing": choosing_source()}
 
 
 def build(nvrtc, source, architecture):
@@ -52,9 +60,24 @@ def test_compiles_without_a_warning(nvrtc, name, architecture):
 def test_the_main_kernel_stays_in_registers_and_in_float32(nvrtc):
     _, ptx, report = build(nvrtc, SOURCES["rbf-SLABS-float32"], 89)
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}
-    block = next(entry for entry in ptx.decode().split(".entry ") if entry.startswith("block("))
-    assert ".f64" not in block
-    assert "ld.shared.v4" in block
+    assert ".f64" not in entry(ptx, "blocks")
+    assert "ld.shared.v4" in entry(ptx, "blocks")
+
+
+def entry(ptx, name):
+    return next(each for each in ptx.decode().split(".entry ") if each.startswith(f"{name}("))
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "values"),
+    [("rbf-SLABS-float32", "weigh", 32), ("sums-float32-float32", "add_rows", 8)],
+)
+def test_float32_values_are_summed_without_float64(nvrtc, source, name, values):
+    """A thread's loop over its values is unrolled, so float64 in it would show once for each."""
+    code = entry(build(nvrtc, SOURCES[source], 89)[1], name)
+    assert code.count("fma.rn.ftz.f32") >= 2 * values
+    assert code.count("cvt.ftz.f64.f32") in range(1, 5)
+    assert code.count("fma.rn.f64") <= 1
 
 
 def test_a_new_gamma_needs_no_compilation():

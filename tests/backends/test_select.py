@@ -29,7 +29,7 @@ def test_auto_takes_a_gpu_only_for_enough_work(standin):
     assert choose_backend("auto", 1000) is choose_backend("cpu", MUCH_WORK) is CPU
     assert not standin.counts
     assert choose_backend("auto", MUCH_WORK) is choose_backend("cuda", 0)
-    assert standin.counts["launches"] == 1  # One probe.
+    assert standin.counts["launches"] == 3  # One probe, after the trial of its kernel.
 
 
 def test_small_fits_do_not_import_cupy():
@@ -86,9 +86,13 @@ def test_cupy_that_fails_at_first_use(standin, caplog, monkeypatch, owner, name,
     assert_unusable(caplog, cause, cure)
 
 
-def test_a_card_that_computes_nothing(standin, caplog, monkeypatch):
+def test_a_card_that_computes_nothing(standin, monkeypatch):
     monkeypatch.setattr(cupy.RawKernel, "__call__", lambda *args: None)
-    assert_unusable(caplog, "wrong results", "pip install")
+    with pytest.warns(RuntimeWarning, match="cuda:0 gave wrong results"):
+        assert choose_backend("auto", MUCH_WORK) is CPU
+    with pytest.raises(UnusableGpuError, match=r"device='cuda'.*wrong results"):
+        choose_backend("cuda", 0)
+    assert usable_gpus() == []
 
 
 def test_a_full_card_is_tried_again(standin, caplog):

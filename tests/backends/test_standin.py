@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from gpusvm.backends.base import Lists
 from gpusvm.backends.cuda.source import sums_source
 from gpusvm.backends.select import choose_backend
 from tests.standin import cupy
@@ -71,16 +72,19 @@ def test_the_launcher_refuses_what_a_kernel_would_misread(gpu):
     backend, source = choose_backend(gpu, 0), sums_source(np.dtype(float))
     with backend.active():
         xp = backend.xp
-        for parts in (xp.ones(4, "f4"), xp.ones(8)[::2], np.ones(4)):
+        wrong = [
+            (parts, xp.empty(2)) for parts in (xp.ones(4, "f4"), xp.ones(8)[::2], np.ones(4, "f4"))
+        ]
+        for parts, out in [*wrong, (xp.ones(4), np.empty(2))]:
             with pytest.raises(TypeError, match="C-contiguous float64 array on cuda:0"):
-                backend.launch(source, "add_up", 1, parts, 2, 2, xp.empty(2))
+                backend.launch(source, "add_up", 1, parts, 2, 2, out)
 
 
 def test_what_a_queued_launch_reads_outlives_its_owner(standin):
     backend = choose_backend("cuda", 0)
     with backend.active():
-        matrix, some = cupy.ones((100, 100)), cupy.arange(2)
-        backend.pick(matrix, some, some)
+        matrix, some = cupy.ones((100, 100)), Lists.of(np.arange(2))
+        backend.pick(matrix, None, some, some, cupy.empty(4))
         del matrix
         assert standin.used[0] > 80_000
         backend.wait()

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from gpusvm import SVC, NuSVC
-from gpusvm.gram.base import Gram
+from gpusvm.gram.computed import ComputedGram
 from gpusvm.solver.pacing import BLOCK_BYTES
 from tests import oracle
 from tests.estimators.examples import FIVE, fit_right, labels, normal, scores, targets
@@ -154,7 +154,7 @@ def test_the_first_pair_without_a_margin_ends_the_fit(model, monkeypatch):
 
 
 def test_the_blocks_of_tiny_pairs_are_budgeted_with_their_padding(monkeypatch):
-    sizes, original = [], Gram.blocks
-    monkeypatch.setattr(Gram, "blocks", lambda *a: sizes.append(a[2] @ a[2]) or original(*a))
+    sizes, original = [], ComputedGram.blocks
+    monkeypatch.setattr(ComputedGram, "blocks", lambda *a: sizes.append(a[4].size) or original(*a))
     NuSVC(device="cpu").fit(normal(400, 5), np.arange(400) // 2)
     assert 8 * max(sizes) <= BLOCK_BYTES < 8 * sum(sizes)

@@ -13,10 +13,11 @@ from sklearn.base import clone
 from gpusvm import SVC, SVR, NuSVR, OneClassSVM
 from gpusvm.estimators import pilot
 from gpusvm.gram import plan
+from gpusvm.gram.cached import CachedGram
 from gpusvm.gram.computed import ComputedGram
-from gpusvm.gram.stored import CachedGram, FullGram
+from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial
-from gpusvm.solver.state import State
+from gpusvm.solver.shrinking import ActiveVariables
 from tests import oracle
 from tests.estimators.examples import FIVE, fit_right, labels, normal, scores, targets
 
@@ -90,14 +91,17 @@ def test_dear_values_of_a_large_problem_are_cached_by_default(monkeypatch):
 
 @pytest.mark.parametrize("kind", FIVE)
 @pytest.mark.parametrize("pairs", ["second_order", "max_error_gap"])
-def test_shrinking_changes_no_answer(kind, pairs, device, monkeypatch):
-    X, shrunk = normal(6000, 3), record(monkeypatch, State, "shrink")
+def test_shrinking_changes_no_answer(kind, pairs, device, monkeypatch, request):
+    X, shrunk = normal(6000, 3), record(monkeypatch, ActiveVariables, "shrink")
+    if device != "cpu":  # Its rounds are so cheap that it would shrink only far larger problems.
+        request.getfixturevalue("small_rounds")
+        monkeypatch.setattr("gpusvm.solver.pacing.SHRINK_PATIENCE", 0)
     model = kind(pair_selection=pairs, shrinking=False, device=device)
     y = targets(model, X)
     objective = model.fit(X, y).dual_objective_
     assert not any(shrunk)
     fit_right(model.set_params(shrinking=True), X, y)
-    assert any(shrunk) or device != "cpu"  # A GPU's working set may hold all these rows.
+    assert any(shrunk)
     assert_allclose(model.dual_objective_, objective, rtol=1e-3)
 
 

@@ -5,12 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from gpusvm.backends.base import Lists
 from gpusvm.backends.select import choose_backend
 from gpusvm.estimators.training import TrainingRows
 from gpusvm.gram import plan
+from gpusvm.gram.cached import CachedGram
 from gpusvm.gram.rounding import noise
-from gpusvm.gram.scores import accurate_sums
-from gpusvm.gram.stored import CachedGram, FullGram
+from gpusvm.gram.scores import Sums
+from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 from tests import oracle
 from tests.estimators.examples import normal
@@ -34,7 +36,7 @@ def computed(backend, rows=X, kernel=None):
 
 
 def times(gram, rows, columns, weights, rung=0):
-    return gram.backend.to_host(gram.times(gram.select(rows), columns, weights, rung))
+    return gram.times(Lists.of(rows), Lists.of(columns), weights, rung)
 
 
 WAYS = {
@@ -60,26 +62,51 @@ def test_blocks_and_products(way, shape, backend):
             rung = 0
         atol = 1e-5 if rung == 0 and gram.itemsize == 4 else 1e-13
         assert_allclose(backend.to_host(gram.block(rows, columns, rung)), expected, atol=atol)
+        assert_allclose(gram.host_block(rows, columns, rung), expected, atol=1e-13)
         product = times(gram, rows, columns, weights[0], rung)
         assert_allclose(product, expected @ weights[0], atol=atol, strict=True)
     cut = shape[1] // 3
-    sums = gram.sums(gram.select(rows), columns, weights, np.array([0, cut, shape[1]]), 0)
+    sums = gram.sums(rows, columns, weights, np.array([0, cut, shape[1]]), 0)
     parts = [expected[:, span] @ weights[:, span].T for span in (np.s_[:cut], np.s_[cut:])]
     assert_allclose(backend.to_host(sums), np.stack(parts, axis=1), atol=1e-5)
 
 
 def test_a_cache_computes_each_value_once_and_changes_no_bit(backend, monkeypatch):
     source, asked = computed(backend), []
-    block, weights = source.block, normal(130, 1).ravel()
-    monkeypatch.setattr(
-        source, "block", lambda i, j, *rest: (asked.append(i.size * j.size), block(i, j, *rest))[1]
-    )
+    blocks, weights = source.blocks, normal(130, 1).ravel()
+    spy = lambda i, j, *rest: (asked.append(i.sizes @ j.sizes), blocks(i, j, *rest))  # noqa: E731
+    monkeypatch.setattr(source, "blocks", spy)
     gram, rows = CachedGram(source, BANDS, 130), np.concatenate(BANDS)
     times(gram, rows, ALL[:40], weights[:40])
     first, second = (times(gram, rows, ALL, weights) for _ in range(2))
     assert sum(asked) == 130 * 130
     assert_array_equal(first, second)
-    assert_array_equal(first, times(CachedGram(source, BANDS, 7), rows, ALL, weights))
+    assert_array_equal(first, times(CachedGram(source, BANDS, 130), rows, ALL, weights))
+
+    cramped = CachedGram(source, BANDS, 50)
+    for some in (ALL[:40], ALL[30:70], ALL[:40]):  # Each replaces the pages of the last.
+        assert_array_equal(*(times(each, rows, some, weights[some]) for each in (cramped, gram)))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_several_problems_in_one_call(way, backend):
+    gram, random = WAYS[way](backend), np.random.default_rng(0)
+    rows = [np.concatenate(BANDS), ALL[:0], BANDS[1], random.permutation(130)[:20]]
+    columns = [ALL[:5], ALL[:3], ALL[:0], ALL[3:7]]
+    lists = [
+        Lists.of(np.concatenate(each), np.cumsum([0, *map(len, each)])) for each in (rows, columns)
+    ]
+    blocks, weights = (
+        [K[np.ix_(*pair)] for pair in zip(rows, columns, strict=True)],
+        normal(12, 1)[:, 0],
+    )
+    expected = [
+        block @ weights[span] for block, span in zip(blocks, lists[1].slices(), strict=True)
+    ]
+    assert_allclose(gram.times(*lists, weights, 0), np.concatenate(expected), atol=1e-5)
+    out = backend.empty(sum(block.size for block in blocks), gram.dtype(0))
+    gram.blocks(*lists, 0, out)
+    assert_allclose(backend.to_host(out), np.concatenate(blocks, axis=None), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +126,7 @@ def test_the_rounding_estimate_covers_every_row(kernel, layout, offset, backend)
     for rung in range(gram.rungs):
         errors = np.abs(times(gram, ALL, ALL, weights, rung) - exact)
         assert (errors <= noise(*gram.rounding(rung), weights) + slack).all()
-    sums = accurate_sums(gram, ALL, ALL, weights[np.newaxis], np.array([0, 130]), 0.01)
+    sums = Sums(gram, ALL, weights[np.newaxis], np.array([0, 130]), 0.01, checked=16).accurate(ALL)
     assert (np.abs(sums.ravel() - exact) <= 0.01 + slack).all()
 
 

@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gpusvm import SVC
+from gpusvm.backends.base import Lists
 from gpusvm.backends.select import choose_backend
-from gpusvm.gram.base import Selection
 from gpusvm.gram.computed import ComputedGram
 from gpusvm.gram.stored import FullGram
-from gpusvm.solver.state import State
+from gpusvm.solver.shrinking import ActiveVariables
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 
@@ -70,12 +70,13 @@ def test_a_full_matrix_is_indexed_beyond_32_bits(tmp_path):
     count, backend = 50_000, choose_backend("cpu", 0)
     matrix = np.memmap(tmp_path / "matrix", np.float32, "w+", shape=(count, count))
     matrix[-2:] = normal(2, count)
-    source = SimpleNamespace(backend=backend, rungs=1, itemsize=4, block_cost=1)
-    source.select = lambda rows: Selection(rows, rows)
+    source = SimpleNamespace(backend=backend, rungs=1, itemsize=4, block_cost=1, variation=0)
     gram, rows = FullGram(source, np.arange(count), np.asarray(matrix)), np.arange(count)
     assert_array_equal(gram.block(rows[-2:], rows[-9:], 0), matrix[-2:, -9:])
     weights = np.array([1.0, 2.0])
-    assert_allclose(gram.times(gram.select(rows), rows[-2:], weights, 0), weights @ matrix[-2:])
+    assert_allclose(
+        gram.times(Lists.of(rows), Lists.of(rows[-2:]), weights, 0), weights @ matrix[-2:]
+    )
 
 
 @pytest.mark.gpu
@@ -186,14 +187,14 @@ def test_a_callable_is_called_in_blocks(device):
 @pytest.mark.parametrize("kernel_matrix", ["full", "auto", "blocked"])
 @pytest.mark.usefixtures("small_rounds")
 def test_a_fit_that_runs_out_of_memory_goes_on_with_less(kernel_matrix, device, monkeypatch):
-    rows, updates, update = normal(1500, 6), itertools.count(), State.update
+    rows, updates, update = normal(1500, 6), itertools.count(), ActiveVariables.update
 
     def failing(*arguments):
         if next(updates) == 1:
             raise MemoryError
         update(*arguments)
 
-    monkeypatch.setattr(State, "update", failing)
+    monkeypatch.setattr(ActiveVariables, "update", failing)
     X = rows @ normal(6, 300, seed=1)
     fit_right(SVC(kernel_matrix=kernel_matrix, device=device), X, labels(rows), expand=True)
     assert next(updates) > 2

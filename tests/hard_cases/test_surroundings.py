@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 
 from gpusvm import SVC
 from gpusvm.host.jit import compiled
-from gpusvm.solver.state import State
+from gpusvm.solver.shrinking import ActiveVariables
 from tests.estimators.examples import fit_right, labels, normal
 
 X = normal(3000, 8)
@@ -30,10 +30,10 @@ import numpy as np
 from gpusvm import SVC
 from gpusvm.backends.cpu import CpuBackend
 from gpusvm.estimators import checkpoint
-from gpusvm.solver.state import State
+from gpusvm.solver.shrinking import ActiveVariables
 
 checkpoint.SECONDS_BETWEEN_SAVES, CpuBackend.round_cost = 0, 10_000
-rounds, update = itertools.count(), State.update
+rounds, update = itertools.count(), ActiveVariables.update
 
 def pausing(*arguments):
     if next(rounds) == 3:
@@ -41,7 +41,7 @@ def pausing(*arguments):
         sys.stdin.read()
     update(*arguments)
 
-State.update = pausing
+ActiveVariables.update = pausing
 SVC(C=10, checkpoint="checkpoint", device="cpu").fit(**np.load("data.npz"))
 """
 
@@ -51,7 +51,7 @@ SVC(C=10, checkpoint="checkpoint", device="cpu").fit(**np.load("data.npz"))
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.usefixtures("small_rounds")
 def test_ctrl_c_ends_the_fit_within_a_round_and_saves_it(classes, device, tmp_path, monkeypatch):
-    y, update, handled, late = labels(X, classes), State.update, threading.Event(), []
+    y, update, handled, late = labels(X, classes), ActiveVariables.update, threading.Event(), []
 
     def interrupt(*_):
         handled.set()
@@ -67,7 +67,7 @@ def test_ctrl_c_ends_the_fit_within_a_round_and_saves_it(classes, device, tmp_pa
 
     once, usual = threading.Lock(), signal.signal(signal.SIGINT, interrupt)
     model = SVC(C=10, checkpoint=tmp_path / "checkpoint", device=device)
-    monkeypatch.setattr(State, "update", interrupting)
+    monkeypatch.setattr(ActiveVariables, "update", interrupting)
     try:
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)

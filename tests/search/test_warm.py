@@ -51,15 +51,17 @@ def assert_keeps_the_promise(svm, grid, y):
 def test_fits_on_a_resident_block(svm, grid, y, device, spy):
     asked = spy(Workspace, "resident")
     assert_keeps_the_promise(svm.set_params(device=device), grid, y)
-    assert asked
+    assert bool(asked) == (device == "cpu")  # A GPU would have to copy it to the host.
 
 
 @pytest.mark.usefixtures("small_rounds")
 def test_a_resident_block_is_computed_once_and_spares_the_updates(spy):
-    blocks, sums = spy(ComputedGram, "block"), spy(ComputedGram, "sums")
+    blocks, sums = spy(ComputedGram, "blocks"), spy(ComputedGram, "sums")
+    products = spy(ComputedGram, "products")
     SearchCV(SVC(precision="float64"), C, cv=[(TRAIN, TEST)], refit=False).fit(X, TWO)
-    assert sum(rows.size >= TRAIN.size for _, rows, *_ in blocks) == 1
-    assert [rows.host.size for _, rows, *_ in sums] == [TEST.size] * 4
+    assert sum(rows.items.size >= TRAIN.size for _, rows, *_ in blocks) == 1
+    assert [rows.size for _, rows, *_ in sums] == [TEST.size] * 4
+    assert not products
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,11 @@ import sklearn.svm
 from numpy.testing import assert_array_equal
 
 from gpusvm import SVC
-from gpusvm.backends.select import CPU
+from gpusvm.backends.choosing import EMPTY
 from gpusvm.estimators import formulations
-from gpusvm.gram.given import PrecomputedGram
-from gpusvm.solver.block import ComputedBlock
-from gpusvm.solver.pair_steps import Run
-from gpusvm.solver.workspace import Workspace
+from gpusvm.solver.pair_steps import Run, WorkingSet, take_pair_steps
+from gpusvm.solver.subproblem import padded_rows, scratch_for
+from gpusvm.solver.survey import Box, gather
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 
@@ -28,19 +27,26 @@ PAIR = formulations.Pairs(ORDER, SIGNS, np.ones(301), np.array([0, (SIGNS > 0).s
     ids=["C", "nu"],
 )
 def test_every_further_step_is_feasible_and_falls_by_what_it_says(kernel, formulation):
-    problem, K = formulation.problems[0], oracle.kernel_matrix(X, X, kernel, 0.2)
-    block, Q = (
-        ComputedBlock(PrecomputedGram(CPU, K), problem, np.arange(301), 0, Workspace()),
-        K[np.ix_(ORDER, ORDER)],
+    problem, K = formulation.problems, oracle.kernel_matrix(X, X, kernel, 0.2)
+    start, Q = problem.start, K[np.ix_(ORDER, ORDER)]
+    errors, falls = Q @ start + problem.linear, []
+    variables, edges = padded_rows(np.arange(301), problem.edges)
+    filled = np.diff(variables, prepend=-1) > 0
+    box, stepped = Box(*np.empty((3, variables.size))), np.empty(variables.size)
+    gather(Box(start, problem.lower, problem.upper), np.where(filled, variables, EMPTY), box)
+    block = Q[np.ix_(variables, variables)].copy()
+    chosen, scratch = (
+        WorkingSet(box, errors[variables], block, edges[1], (0.0, 0.0)),
+        scratch_for(len(block), float),
     )
-    start, errors, falls = problem.start, Q @ problem.start + problem.linear, []
     for steps in range(1, 3000, 7):
-        change, coef = block.step(start, errors, [0.0], Run(1e-9, steps, True)), start.copy()
-        coef[change.variables] = change.coef
+        fall = take_pair_steps(chosen, None, Run(1e-9, steps, True), stepped, scratch)[1]
+        coef = stepped[filled]
+        assert not stepped[~filled].any()
         assert_array_equal(coef, coef.clip(problem.lower, problem.upper))
         assert np.abs(np.add.reduceat(coef - start, problem.edges[:-1])).max() < 1e-9
-        assert change.fall == pytest.approx((start - coef) @ (errors + Q @ (coef - start) / 2))
-        falls.append(change.fall)
+        assert fall == pytest.approx((start - coef) @ (errors + Q @ (coef - start) / 2))
+        falls.append(fall)
     assert np.diff(falls).min() >= 0
 
 

@@ -9,11 +9,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import Bounds, LinearConstraint, minimize
 
+from gpusvm.backends.base import Lists
 from gpusvm.backends.select import choose_backend
 from gpusvm.gram.given import PrecomputedGram
+from gpusvm.host.lanes import PADDING
 from gpusvm.solver import Problems, Round, Settings, Status, solve
 from gpusvm.solver.start import fill, restarted
-from gpusvm.solver.subproblem import PADDING
 from gpusvm.solver.workspace import Workspace
 from tests import oracle
 from tests.estimators.examples import normal, signal
@@ -110,7 +111,7 @@ def test_a_list_gives_the_bits_of_each_problem_alone(
     names, largest_small, batch, gram, monkeypatch
 ):
     solver = sys.modules[solve.__module__]
-    monkeypatch.setattr(solver, "largest_single_block", lambda _: largest_small)
+    monkeypatch.setattr(solver, "largest_single_block", lambda *_: largest_small)
     monkeypatch.setattr(solver, "batch_values", lambda _: batch)
     each, seen = [PROBLEMS[name] for name in names * 2], {}
     problems = joined(each)
@@ -122,7 +123,8 @@ def test_a_list_gives_the_bits_of_each_problem_alone(
         assert seen[at] == Round(*together.history[at][-1].tolist())
 
 
-def test_variants_and_later_calls_share_their_blocks(gram, monkeypatch):
+def test_variants_and_later_calls_share_their_blocks(monkeypatch):
+    gram = PrecomputedGram(choose_backend("cpu", 0), K)
     names = ["classification", "some fixed at zero", "some rows", "some rows"]
     problems, kept = (
         joined([PROBLEMS[name] for name in names]),
@@ -131,14 +133,14 @@ def test_variants_and_later_calls_share_their_blocks(gram, monkeypatch):
     plain = solve(gram, problems, Settings())
     problems = dataclasses.replace(problems, variants=2)
     assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
-    monkeypatch.setattr(gram, "block", None)
+    monkeypatch.setattr(gram, "blocks", None)
     assert_array_equal(solve(gram, problems, Settings(), workspace=kept).coef, plain.coef)
 
 
 def test_a_kept_batch_is_not_taken_for_a_longer_one():
     gram, kept = PrecomputedGram(choose_backend("cpu", 0), K), Workspace(kept_bytes=10**6)
-    kept.blocks(gram, slice(0, 1), ROWS[:10], np.array([10]))
-    both = kept.blocks(gram, slice(0, 2), ROWS, np.array([10, 30]))
+    kept.blocks(gram, slice(0, 1), Lists.of(ROWS[:10]))
+    both = kept.blocks(gram, slice(0, 2), Lists.of(ROWS, np.array([0, 10, 40])))
     assert_array_equal(both, np.append(K[:10, :10], K[10:, 10:]))
 
 
@@ -147,7 +149,7 @@ def test_kept_memory_goes_to_the_next_chain_only_if_it_is_of_about_that_size():
 
     def kept(side):
         with shared.keeping(10**6) as workspace:
-            return workspace.blocks(gram, slice(0, 1), np.arange(side), np.array([side]))
+            return workspace.blocks(gram, slice(0, 1), Lists.of(np.arange(side)))
 
     first, second, small = kept(40), kept(40), kept(10)
     assert np.shares_memory(first, second)

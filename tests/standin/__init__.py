@@ -22,6 +22,23 @@ def installed(module=cupy):
         yield cupy.machine
 
 
+class SparseMatrix:
+    """What the backend sees of a matrix of `cupyx.scipy.sparse`, around SciPy's."""
+
+    __module__ = "cupyx.scipy.sparse._csr"
+
+    def __init__(self, matrix):
+        self._matrix, self.shape, self.data = matrix, matrix.shape, cupy.asarray(matrix.data)
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def get(self):
+        matrix = self._matrix.copy()
+        matrix.data = self.data.get()
+        return matrix
+
+
 class Tensor:
     """What the backend sees of a CUDA tensor of PyTorch's, around a device array."""
 

@@ -1,11 +1,13 @@
 """The CPU backend: NumPy arrays, and Numba loops on a pool of threads."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from gpusvm.backends.base import Array, Backend, Points
-from gpusvm.backends.cpu import sums, tiles
+from gpusvm.backends.base import Array, Backend, Lists, Points, each_block
+from gpusvm.backends.choosing import Choice, Request, Update, Variables
+from gpusvm.backends.cpu import choosing, sums, tiles
 from gpusvm.formula import Program
 from gpusvm.host import resources
 from gpusvm.host.jit import read_only
@@ -23,10 +25,16 @@ FEWEST_TASK_ROWS = 4 * tiles.TILE_ROWS
 STREAMED_BYTES = 16_000_000
 
 
+def value_cost(terms: float, sparse: bool, itemsize: int) -> float:
+    """Nanoseconds that one core takes for a kernel value of rows with `terms` entries."""
+    return (MAP_COST + terms * (SPARSE_TERM_COST if sparse else DENSE_TERM_COST)) * itemsize / 4
+
+
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
-    round_cost = 250_000
+    remote = False
+    round_cost, problem_cost = 250_000, 0
     read_cost = STREAM_COST
     copy_cost = 0.0
 
@@ -43,10 +51,10 @@ class CpuBackend(Backend):
     def free_memory(self) -> int:
         return resources.free_memory()
 
-    def value_cost(self, terms: float, sparse: bool, itemsize: int) -> float:
-        return (MAP_COST + terms * (SPARSE_TERM_COST if sparse else DENSE_TERM_COST)) * itemsize / 4
+    def value_cost(self, program: Program, points: Points) -> float:
+        return _value_cost(points)
 
-    def dense_rows(self, X: Array, dtype: type, centre: Array) -> tuple[Array, np.ndarray]:
+    def dense_rows(self, X: Array, dtype: type, centre: Array) -> tuple[Array, Array, np.ndarray]:
         as_given = centre is None and X.dtype == dtype
         values, norms = X if as_given else np.empty(X.shape, dtype), np.empty(len(X))
 
@@ -58,28 +66,43 @@ class CpuBackend(Backend):
             np.einsum("ij,ij->i", values[part], values[part], dtype=float, out=norms[part])
 
         spread(convert, pieces(len(X), X.size))
-        return values, norms
+        return values, norms.astype(dtype, copy=False), norms
 
     def pick(
-        self, matrix: Array, rows: Array, columns: Array, out: Array = None, starts: Array = None
-    ) -> Array:
-        out = np.empty((rows.size, columns.size), matrix.dtype) if out is None else out
+        self, matrix: Array, places: np.ndarray | None, rows: Lists, columns: Lists, out: Any
+    ) -> None:
+        if _are_squares(rows, columns, out):
+            members, sides = rows.items if places is None else places[rows.items], rows.sizes
+            lengths = sides.repeat(sides)
+            sums.pick_blocks(read_only(matrix), members, sides, out, lengths.cumsum() - lengths)
+            return
+        for down, across, block in each_block(rows, columns, out):
+            down, across = (down, across) if places is None else (places[down], places[across])
+            self.pick_into(matrix, down, across, block, np.arange(down.size) * across.size)
+
+    def pick_into(
+        self, matrix: Array, rows: Array, columns: Array, out: Array, starts: Array
+    ) -> None:
+        """Write each row of `matrix[rows][:, columns]` to `out`, from its element in `starts`."""
         matrix, flat = read_only(matrix), out.reshape(-1)
-        starts = np.arange(rows.size) * columns.size if starts is None else starts
         spread(
             lambda part: sums.pick(matrix, rows[part], columns, flat, starts[part]),
             pieces(rows.size, rows.size * columns.size),
         )
-        return out
 
-    def pick_blocks(self, matrix: Array, rows: Array, sides: np.ndarray, out: Array) -> None:
-        lengths = sides.repeat(sides)
-        sums.pick_blocks(read_only(matrix), rows, sides, out, lengths.cumsum() - lengths)
+    def blocks(
+        self, program: Program, left: Points, rows: Lists, right: Points, columns: Lists, out: Any
+    ) -> None:
+        if left is right and _are_squares(rows, columns, out):
+            members, edges = rows.items, np.append(0, rows.spans[:, 1])
+            tiles.sweep(
+                program, left, members, left, members, edges, block=out, strides=tiles.DIAGONAL
+            )
+            return
+        for down, across, block in each_block(rows, columns, out):
+            self._block(program, left, down, right, across, block)
 
-    def smallest(self, values: Array, count: int) -> Array:
-        return values.argpartition(count)[:count]
-
-    def block(
+    def _block(
         self, program: Program, left: Points, rows: Array, right: Points, columns: Array, out: Array
     ) -> None:
         flat, width = out.reshape(-1), columns.size
@@ -114,9 +137,7 @@ class CpuBackend(Backend):
                 ),
                 self._tasks(left, width, width // 2),
             )
-        elif (
-            2 * rows.size < width
-        ):  # Packing is the dear part of a thin block: pack its short side.
+        elif 2 * rows.size < width:  # Packing dominates a thin block, so pack its short side.
             spread(
                 lambda part: fill(columns[part], rows, part.start, (0, width), right, left),
                 self._tasks(right, width, rows.size),
@@ -127,23 +148,17 @@ class CpuBackend(Backend):
                 self._tasks(left, rows.size, width),
             )
 
-    def blocks(
-        self, program: Program, points: Points, rows: Array, sides: np.ndarray, out: Array
-    ) -> None:
-        edges = np.concatenate([[0], sides.cumsum()])
-        tiles.sweep(program, points, rows, points, rows, edges, block=out, strides=tiles.DIAGONAL)
-
-    def times(
+    def sums(
         self,
         program: Program,
         left: Points,
-        rows: Array,
+        rows: np.ndarray,
         right: Points,
-        columns: Array,
-        weights: Array,
+        columns: np.ndarray,
+        weights: np.ndarray,
         edges: np.ndarray,
     ) -> Array:
-        out = np.zeros((rows.size, edges.size - 1, weights.shape[0]))
+        out, weights = np.zeros((rows.size, edges.size - 1, len(weights))), self.to_device(weights)
 
         def add(part: slice) -> None:
             tiles.sweep(program, left, rows[part], right, columns, edges, weights, out[part])
@@ -151,31 +166,78 @@ class CpuBackend(Backend):
         spread(add, self._tasks(left, rows.size, columns.size))
         return out
 
-    def add_rows(
-        self, matrix: Array, slots: Array, weights: Array, positions: Array, out: Array
-    ) -> None:
-        matrix = read_only(matrix)
-        spread(
-            lambda part: sums.add_rows(matrix, slots, weights, positions[part], out[part]),
-            pieces(positions.size, positions.size * slots.size * STREAM_COST, multiple=1024),
-        )
-
-    def linear_times(
-        self, left: Points, rows: Array, right: Points, columns: Array, weights: Array
+    def products(
+        self,
+        program: Program,
+        left: Points,
+        rows: Lists,
+        right: Points,
+        columns: Lists,
+        weights: np.ndarray,
     ) -> Array:
-        parts, out = np.zeros((2, right.width)), np.empty(rows.size)
-        sums.combine(right, columns, weights, parts)
-        direction = parts[0] + parts[1]
-        spread(
-            lambda part: sums.project(left, rows[part], direction, out[part]),
-            pieces(rows.size, rows.size * _terms(left) * STREAM_COST),
-        )
+        out = np.empty((1, rows.items.size))
+        for down, across in zip(rows.slices(), columns.slices(), strict=True):
+            some, edges = columns.items[across], np.array([0, across.stop - across.start])
+            factors = weights[np.newaxis, across]
+            found = self.sums(program, left, rows.items[down], right, some, factors, edges)
+            out[0, down] = found.reshape(-1)
         return out
 
+    def stored_products(
+        self, matrices: list[Array], rows: Lists, slots: Lists, weights: np.ndarray, exact: bool
+    ) -> Array:
+        out = np.zeros((1, rows.items.size))
+
+        def add(matrix: Array, down: slice, across: slice) -> None:
+            matrix, positions, totals = read_only(matrix), rows.items[down], out[0, down]
+            some, factors = slots.items[across], weights[across]
+            spread(
+                lambda part: sums.add_rows(matrix, some, factors, positions[part], totals[part]),
+                pieces(positions.size, positions.size * some.size * STREAM_COST, multiple=1024),
+            )
+
+        for each in zip(itertools.cycle(matrices), rows.slices(), slots.slices(), strict=False):
+            add(*each)
+        return out
+
+    def linear_products(
+        self, points: Points, rows: Lists, columns: Lists, weights: np.ndarray
+    ) -> Array:
+        out = np.empty((1, rows.items.size))
+
+        def project(down: slice, across: slice) -> None:
+            parts, some, totals = np.zeros((2, points.width)), rows.items[down], out[0, down]
+            sums.combine(points, columns.items[across], weights[across], parts)
+            direction = parts[0] + parts[1]
+            spread(
+                lambda part: sums.project(points, some[part], direction, totals[part]),
+                pieces(some.size, some.size * points.terms * STREAM_COST),
+            )
+
+        for each in zip(rows.slices(), columns.slices(), strict=True):
+            project(*each)
+        return out
+
+    def choose(
+        self, variables: Variables, update: Update, request: Request, skip_kept: bool, out: Choice
+    ) -> None:
+        buckets = max(request.groups["buckets"].tolist())
+        scratch = np.empty((2, buckets)), np.empty(buckets, np.int64)
+        choosing.choose(variables, update, request, skip_kept, out, *scratch)
+
     def _tasks(self, left: Points, rows: int, columns: int) -> list[slice]:
-        cost = self.value_cost(_terms(left), left.starts.size > 0, left.values.itemsize)
-        return pieces(rows, rows * columns * cost, multiple=FEWEST_TASK_ROWS)
+        return pieces(rows, rows * columns * _value_cost(left), multiple=FEWEST_TASK_ROWS)
 
 
-def _terms(points: Points) -> float:
-    return points.values.size / (points.starts.size - 1) if points.starts.size > 1 else points.width
+def _value_cost(points: Points) -> float:
+    return value_cost(points.terms, points.starts.size > 0, points.values.itemsize)
+
+
+def _are_squares(rows: Lists, columns: Lists, out: Any) -> bool:
+    """Whether these are several symmetric blocks over all the items, which one loop can fill."""
+    if rows is not columns or len(rows.spans) == 1 or isinstance(out, list):
+        return False
+    return rows.spans[0, 0] == 0 and bool((rows.spans[1:, 0] == rows.spans[:-1, 1]).all())
+
+
+CPU = CpuBackend()

@@ -33,7 +33,7 @@ def add_rows(
     positions: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """See `Backend.add_rows`."""
+    """Do `out[i] += weights[j] * matrix[slots[j], positions[i]]` for each j in turn."""
     if positions.size:
         room = int(positions.size / STREAMED_SHARE) + VECTOR_BYTES
         _add_rows(

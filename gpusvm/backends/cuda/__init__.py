@@ -1,21 +1,28 @@
 """The CUDA backend: CuPy arrays, and short fused kernels."""
 
-from collections.abc import Iterator
+import math
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from gpusvm.backends.base import Array, Points
-from gpusvm.backends.cuda.card import Card, Side, card_count, current_card, settled_card
+from gpusvm.backends.base import Array, DeviceFault, Lists, Points
+from gpusvm.backends.choosing import Choice, Request, Update, Variables
+from gpusvm.backends.cuda import trials
+from gpusvm.backends.cuda.arguments import Side
+from gpusvm.backends.cuda.card import Card, card_count, current_card, settled_card
 from gpusvm.backends.cuda.source import (
-    LOOKUP_COST,
-    MERGE_COST,
+    BATCH,
+    BUCKETS_EACH,
     TEAM,
     THREADS,
     TILE_COLUMNS,
     TILE_ROWS,
     Source,
     Walk,
+    choosing_source,
     constants,
     sparse_walk,
     sums_source,
@@ -32,167 +39,307 @@ __all__ = ["CudaBackend", "card_count", "current_card", "settled_card", "working
 OPERATIONS_PER_NS, BYTES_PER_NS = 125, 12
 #: PCIe 4.0 × 16 carries 32 bytes a nanosecond, less its overhead.
 BUS_BYTES_PER_NS = 25
-#: Operations in a value's map, and float64 operations in its share of a sum.
-MAP_OPERATIONS, SUM_OPERATIONS = 20, 2.5
+#: Operations in a value's map, and in its share of a sum.
+MAP_OPERATIONS, SUM_OPERATIONS = 20, 12
 
 #: Ctrl-C is seen between launches, and a card that drives a display kills one after two seconds.
 LONGEST_LAUNCH_NS = 50_000_000
 #: Blocks for each multiprocessor that keep it busy to the end of a launch.
 BLOCKS_PER_MULTIPROCESSOR = 4
-#: The most entries of X on their way to the card, or of partial sums of rows: 64 MB.
+#: The most entries of X on their way to the card, or of the linear kernel's weight vectors: 64 MB.
 WORKSPACE_ENTRIES = 2**23
-#: Rows that a block adds up, one after another, before it pays to share them with a second.
-ROWS_PER_PART = 16
+#: A weight vector is summed by several blocks, each of which gets at least this many rows. One
+#: block then adds up their parts, which together have at most the second number of entries.
+ROWS_PER_PART, ENTRIES_OF_PARTS = 16, 2**18
 
 FLOAT64 = np.dtype(np.float64)
 
 
 class CudaBackend(Card):
-    #: About thirty launches and copies, at the 10 µs that one takes from Python.
-    round_cost = 300_000
+    #: Four launches, two copies and a wait, with the Python around them.
+    round_cost, problem_cost = 250_000, 600
     copy_cost = 4 / BUS_BYTES_PER_NS
 
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.read_cost = 4 / (BYTES_PER_NS * self.multiprocessors)
+        self._enough_blocks = BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
+        self._passed: set[Any] = set()
+        self._on_trial: set[Any] = set()
+        self._trial_lock = threading.RLock()
 
-    def value_cost(self, terms: float, sparse: bool, itemsize: int) -> float:
-        operations = MAP_OPERATIONS + terms * (LOOKUP_COST if sparse else 1)
+    def value_cost(self, program: Program, points: Points) -> float:
+        return self._cost(_walk(program, points, points)[1], points.values.itemsize)
+
+    def _cost(self, measuring: float, itemsize: int, sums: int = 1) -> float:
+        operations = measuring + MAP_OPERATIONS + sums * SUM_OPERATIONS
         operations *= self.float64_ratio if itemsize == 8 else 1
-        operations += SUM_OPERATIONS * self.float64_ratio
         return operations / (OPERATIONS_PER_NS * self.multiprocessors)
 
-    def dense_rows(self, X: Any, dtype: type, centre: Any) -> tuple[Array, np.ndarray]:
-        (count, width), source = X.shape, sums_source(np.dtype(dtype), X.dtype)
+    def dense_rows(self, X: Any, dtype: type, centre: Any) -> tuple[Array, Array, np.ndarray]:
+        (count, width), xp = X.shape, self.xp
+        source = self._tried(sums_source(np.dtype(dtype), X.dtype), trials.dense_rows)
         as_given = centre is None and X.dtype == dtype
         if as_given or self.lies_on_a_card(X):
             X, step = self.to_device(X), max(count, 1)
         else:
             step = max(WORKSPACE_ENTRIES // width, 1)
-        values, norms = X if as_given else self.xp.empty(X.shape, dtype), self.xp.empty(count)
-        centre = None if centre is None else self.to_device(centre, FLOAT64)
-        for part in self._parts(count, step):
+        values = X if as_given else xp.empty(X.shape, dtype)
+        norms, wide_norms = xp.empty(count, dtype), xp.empty(count)
+        for start in range(0, count, step):
+            self._pause(start)
+            part = slice(start, start + step)
             rows, out = self.to_device(X[part]), None if as_given else values[part]
-            blocks = _cover(len(rows) * TEAM)
-            self.launch(source, "lay_out", blocks, rows, len(rows), width, centre, out, norms[part])
-            del rows  # Before the next ones arrive.
-        return values, self.to_host(norms)
+            arguments = rows, len(rows), width, centre, out, norms[part], wide_norms[part]
+            self.launch(source, "lay_out", _cover(len(rows) * TEAM), *arguments)
+            del rows, arguments  # Before the next ones arrive.
+        return values, norms, self.to_host(wide_norms)
+
+    def blocks(
+        self, program: Program, left: Points, rows: Lists, right: Points, columns: Lists, out: Any
+    ) -> None:
+        source, measuring = self._tiles(program, left, right, trials.blocks)
+        heights, widths = rows.sizes, columns.sizes
+        tiles = int((_cover(heights, TILE_ROWS) * _cover(widths, TILE_COLUMNS)).max())
+        outs = self._block_addresses(out, heights * widths, source.real)
+        arguments = Side(left, rows.items), rows.spans, Side(right, columns.items), columns.spans
+        cost = TILE_ROWS * TILE_COLUMNS * self._cost(measuring, source.real.itemsize, sums=0)
+        packed = constants(program, source.real)
+        self._launch_long(
+            source, "blocks", tiles * len(outs), cost, *arguments, packed, tiles, outs
+        )
 
     def pick(
-        self, matrix: Array, rows: Array, columns: Array, out: Array = None, starts: Array = None
-    ) -> Array:
-        if out is None:
-            out = self.xp.empty((rows.size, columns.size), matrix.dtype)
-        size = rows.size * columns.size
-        arguments = matrix, matrix.shape[1], rows, columns, columns.size, size, starts, out
-        self.launch(sums_source(matrix.dtype), "pick", _cover(size), *arguments)
-        return out
-
-    def smallest(self, values: Array, count: int) -> Array:
-        return values.argsort()[:count]  # Unlike this, CuPy's argpartition waits for the card.
-
-    def block(
-        self, program: Program, left: Points, rows: Array, right: Points, columns: Array, out: Array
+        self, matrix: Array, places: np.ndarray | None, rows: Lists, columns: Lists, out: Any
     ) -> None:
-        if out.shape != (rows.size, columns.size):
-            raise ValueError(f"A block of {rows.size} × {columns.size} does not fit {out.shape}.")
-        source, packed, step = self._plan(program, left, right, columns.size, sums=1)
-        for part in self._parts(rows.size, step):
-            sides = Side(left, rows[part]), Side(right, columns)
-            blocks = _cover(sides[0].chosen.size, TILE_ROWS) * _cover(columns.size, TILE_COLUMNS)
-            self.launch(source, "block", blocks, *sides, packed, out[part])
+        source, sizes = (
+            self._tried(sums_source(matrix.dtype), trials.pick),
+            rows.sizes * columns.sizes,
+        )
+        blocks, outs = _cover(int(sizes.max())), self._block_addresses(out, sizes, matrix.dtype)
+        arguments = matrix, matrix.shape[1], places, *rows, *columns, blocks, outs
+        self.launch(source, "pick", blocks * len(outs), *arguments)
 
-    def times(
+    def _block_addresses(self, out: Any, sizes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        if isinstance(out, list):
+            fit, addresses = (
+                [each.size for each in out] == sizes.tolist(),
+                self.addresses(out, dtype),
+            )
+        else:
+            ends = sizes.cumsum()
+            offsets = (dtype.itemsize * (ends - sizes)).astype(np.uint64)
+            fit, addresses = out.size >= ends[-1], self.addresses([out], dtype) + offsets
+        if not fit:
+            raise ValueError(f"Blocks of {sizes.tolist()} values do not fit their arrays.")
+        return addresses
+
+    def sums(
         self,
         program: Program,
         left: Points,
-        rows: Array,
+        rows: np.ndarray,
         right: Points,
-        columns: Array,
-        weights: Array,
+        columns: np.ndarray,
+        weights: np.ndarray,
         edges: np.ndarray,
     ) -> Array:
-        segments, sums = edges.size - 1, weights.shape[0]
-        out = self.xp.empty((rows.size, segments, sums))
-        if not out.size:
-            return out
-        source, packed, step = self._plan(program, left, right, columns.size, sums)
-        whole = edges.tolist() == [0, columns.size]
-        shared = packed, weights, sums, None if whole else self.to_device(edges, np.int64), segments
-        most_splits = max(_cover(int(np.diff(edges).max()), TILE_COLUMNS), 1)
-        for part in self._parts(rows.size, step):
-            sides, target = (Side(left, rows[part]), Side(right, columns)), out[part]
-            # With few rows, blocks share the columns too, or most of the card would stand idle.
-            blocks = _cover(len(target), TILE_ROWS) * segments
-            splits = min(_cover(self._enough_blocks, blocks), most_splits)
-            parts = target if splits == 1 else self.xp.empty((splits, target.size))
-            self.launch(source, "times", blocks * splits, *sides, *shared, splits, parts)
-            if splits > 1:
-                self._add_up(parts, target)
+        shape = rows.size, edges.size - 1, len(weights)
+        if not math.prod(shape):
+            return self.xp.empty(shape)
+        sides = _side(left, rows), None, _side(right, columns), edges
+        parts = self._weigh(program, sides, np.array([rows.size]), np.diff(edges), weights, shape)
+        if len(parts) == 1:
+            return parts[0]
+        out = self.xp.empty(shape)
+        self.launch(
+            sums_source(FLOAT64), "add_up", _cover(out.size), parts, len(parts), out.size, out
+        )
         return out
 
-    def add_rows(
-        self, matrix: Array, slots: Array, weights: Array, positions: Array, out: Array
-    ) -> None:
-        arguments = matrix, matrix.shape[1], slots, weights, slots.size, positions, out.size, out
-        self.launch(sums_source(matrix.dtype), "add_rows", _cover(out.size), *arguments)
-
-    def linear_times(
-        self, left: Points, rows: Array, right: Points, columns: Array, weights: Array
+    def products(
+        self,
+        program: Program,
+        left: Points,
+        rows: Lists,
+        right: Points,
+        columns: Lists,
+        weights: np.ndarray,
     ) -> Array:
-        source, xp = sums_source(FLOAT64), self.xp
-        most = min(self._enough_blocks, WORKSPACE_ENTRIES // right.width)
-        parts = xp.zeros((max(min(columns.size // ROWS_PER_PART, most), 1), right.width))
-        direction, out = xp.empty(right.width), xp.empty(rows.size)
-        self.launch(source, "combine", len(parts), Side(right, columns), weights, parts)
-        self._add_up(parts, direction)
-        self.launch(source, "project", _cover(rows.size * TEAM), Side(left, rows), direction, out)
+        sides = Side(left, rows.items), rows.spans, Side(right, columns.items), columns.spans
+        shape = (rows.items.size,)
+        return self._weigh(program, sides, rows.sizes, columns.sizes, weights[np.newaxis], shape)
+
+    def _weigh(
+        self,
+        program: Program,
+        sides: tuple[Side, np.ndarray | None, Side, np.ndarray],
+        heights: np.ndarray,
+        widths: np.ndarray,
+        weights: np.ndarray,
+        shape: tuple[int, ...],
+    ) -> Array:
+        """Weighted sums as several parts of this `shape`, one for each split of the columns."""
+        source, measuring = self._tiles(program, sides[0].points, sides[2].points, trials.sums)
+        tiles, widest = _cover(int(heights.max()), TILE_ROWS), int(widths.max())
+        cost = TILE_ROWS * widest * self._cost(measuring, source.real.itemsize, len(weights))
+        # With few rows, blocks share the columns too, or most of the card would stand idle. With
+        # very many columns they do so to keep a launch short.
+        busy = max(tiles * np.count_nonzero(widths), 1)
+        splits = max(
+            _cover(self._enough_blocks, busy), cost * self._enough_blocks / LONGEST_LAUNCH_NS
+        )
+        splits = max(min(math.ceil(splits), _cover(widest, TILE_COLUMNS)), 1)
+        parts, packed = self.xp.empty((splits, *shape)), constants(program, source.real)
+        arguments = (
+            *sides,
+            widths.size,
+            packed,
+            weights,
+            len(weights),
+            _scale(weights),
+            splits,
+            parts,
+        )
+        mean_cost = cost / splits * float(widths.mean()) / max(widest, 1)
+        self._launch_long(source, "weigh", tiles * widths.size * splits, mean_cost, *arguments)
+        return parts
+
+    def stored_products(
+        self, matrices: list[Array], rows: Lists, slots: Lists, weights: np.ndarray, exact: bool
+    ) -> Array:
+        real, lists, count = matrices[0].dtype, len(rows.spans), rows.items.size
+        source = self._tried(sums_source(real, exact=exact), trials.stored_products, exact)
+        blocks, lengths = _cover(int(rows.sizes.max())), slots.sizes
+        busy = max(blocks * np.count_nonzero(lengths), 1)
+        splits = max(
+            min(_cover(2 * self._enough_blocks, busy), _cover(int(lengths.max()), BATCH)), 1
+        )
+        copies, out = lists // len(matrices), self.xp.empty((splits, count))
+        addresses = self.addresses(matrices, real).repeat(copies)
+        widths = np.array([matrix.shape[1] for matrix in matrices]).repeat(copies)
+        arguments = (
+            addresses,
+            widths,
+            *rows,
+            count,
+            *slots,
+            weights,
+            _scale(weights),
+            blocks,
+            splits,
+        )
+        self.launch(source, "add_rows", lists * blocks * splits, *arguments, out)
         return out
 
-    @property
-    def _enough_blocks(self) -> int:
-        return BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
+    def linear_products(
+        self, points: Points, rows: Lists, columns: Lists, weights: np.ndarray
+    ) -> Array:
+        source, width = self._tried(sums_source(FLOAT64), trials.linear_products), points.width
+        most = min(self._enough_blocks // len(rows.spans), ENTRIES_OF_PARTS // width)
+        parts = max(min(int(columns.sizes.max()) // ROWS_PER_PART, most), 1)
+        blocks, out = _cover(int(rows.sizes.max()) * TEAM), self.xp.empty((1, rows.items.size))
+        step = min(max(WORKSPACE_ENTRIES // (parts * width), 1), len(rows.spans))
+        directions = self.xp.empty((step, parts, width))
+        for first in range(0, len(rows.spans), step):
+            down, across = rows.spans[first : first + step], columns.spans[first : first + step]
+            summed = Side(points, columns.items), across, weights, parts, np.zeros(step, np.uint32)
+            self.launch(source, "combine", len(down) * parts, *summed, directions)
+            projected = Side(points, rows.items), down, blocks, directions, parts * width
+            self.launch(source, "project", len(down) * blocks, *projected, out)
+        return out
 
-    def _add_up(self, parts: Array, out: Array) -> None:
-        arguments = parts, len(parts), out.size, out
-        self.launch(sums_source(FLOAT64), "add_up", _cover(out.size), *arguments)
+    def choose(
+        self, variables: Variables, update: Update, request: Request, skip_kept: bool, out: Choice
+    ) -> None:
+        source, (errors, status, rows) = self._tried(choosing_source(), trials.choose), variables
+        groups, slots, vacancies, tie_break = request
+        buckets, (product, *moves) = groups["buckets"], update
+        candidates = self.xp.empty((int(buckets.sum()), 2, 2), np.int64)
+        blocks = _cover(int(buckets.max()), BUCKETS_EACH)
+        arguments = product, *product.shape, *moves, slots if skip_kept else None, tie_break
+        self.launch(
+            source,
+            "fill_buckets",
+            groups.size * blocks,
+            *(groups, blocks, *arguments, errors, status, candidates),
+        )
+        lengths = np.maximum(buckets // groups["stride"], groups["end_slot"] - groups["first_slot"])
+        blocks = _cover(int(lengths.max()))
+        arguments = candidates, slots, slots.size, vacancies, errors, rows, errors.size, status
+        self.launch(
+            source, "fill_slots", 2 * groups.size * blocks, groups, blocks, *arguments, *out
+        )
 
-    def _plan(
-        self, program: Program, left: Points, right: Points, columns: int, sums: int
-    ) -> tuple[Source, np.ndarray, int]:
-        """The source and constants of a program on these rows, and the rows for one launch."""
-        real, sparse = left.values.dtype, left.starts.size > 0
-        walk, operations = Walk.SLABS, float(left.width)
-        if sparse:
-            terms = sum(side.values.size / max(side.norms.size, 1) for side in (left, right)) / 2
-            walk = sparse_walk(program, left.width, terms)
-            operations = (operations, LOOKUP_COST * terms, MERGE_COST * terms)[walk]
-        cost = self.value_cost(operations, False, real.itemsize)
-        cost += (sums - 1) * self.value_cost(0, False, 4)
-        tiles = max(int(LONGEST_LAUNCH_NS / (cost * max(columns, 1) * TILE_ROWS)), 1)
-        return tile_source(program, real, sparse, walk), constants(program, real), tiles * TILE_ROWS
+    def _tiles(
+        self, program: Program, left: Points, right: Points, trial: Callable[..., None]
+    ) -> tuple[Source, float]:
+        """The source for a program on these rows, and the instructions for a value's terms."""
+        sparse, (walk, measuring) = left.starts.size > 0, _walk(program, left, right)
+        source = tile_source(program, left.values.dtype, sparse, walk)
+        return self._tried(source, trial, program, sparse, walk), measuring
 
-    def _parts(self, count: int, step: int) -> Iterator[slice]:
-        """Cut `count` rows into launches, with a wait between one and the next."""
-        for start in range(0, count, step):
-            if start:
-                self.wait()
-                stop_if_abandoned()
-            yield slice(start, min(start + step, count))
+    def _tried(self, source: Source, trial: Callable[..., None], *details: Any) -> Source:
+        """`source`, after a `trial` of its kernels against the CPU if this is their first use."""
+        key = source, trial
+        if key not in self._passed:
+            with self._trial_lock:
+                if key not in self._passed and key not in self._on_trial:  # It calls them too.
+                    self._on_trial.add(key)
+                    try:
+                        trial(self, source, *details)
+                    finally:
+                        self._on_trial.remove(key)
+                    self._passed.add(key)
+        return source
+
+    def _launch_long(
+        self, source: Source, name: str, blocks: int, cost: float, *arguments: Any
+    ) -> None:
+        """Launch `blocks`, each of which adds `cost` nanoseconds, in parts of a bounded time."""
+        step = max(int(LONGEST_LAUNCH_NS / max(cost, 1)), self._enough_blocks)
+        for first in range(0, blocks, step):
+            self._pause(first)
+            self.launch(source, name, min(step, blocks - first), first, *arguments)
+
+    def _pause(self, done: int) -> None:
+        """Between the parts of long work, let Ctrl-C through."""
+        if done:
+            self.wait()
+            stop_if_abandoned()
 
 
-def _cover(count: int, each: int = THREADS) -> int:
+def _cover(count: Any, each: int = THREADS) -> Any:
     """The blocks that cover `count` items."""
     return -(-count // each)
+
+
+def _walk(program: Program, left: Points, right: Points) -> tuple[Walk, float]:
+    """The way through these rows' features, and its instructions for a value."""
+    if not left.starts.size:
+        return Walk.SLABS, left.width
+    return sparse_walk(program, left.width, (left.terms + right.terms) / 2)
+
+
+def _side(points: Points, rows: np.ndarray) -> Side:
+    """All the rows, in their order, need no list on the card."""
+    everyone = rows.size == points.norms.size and np.array_equal(rows, np.arange(rows.size))
+    return Side(points, None if everyone else rows)
+
+
+def _scale(weights: np.ndarray) -> float:
+    """The power of two that brings the largest weight next to 1."""
+    exponent = math.frexp(max(weights.max(initial=0), -weights.min(initial=0)))[1]
+    return math.ldexp(1, -min(max(exponent, -1000), 1000))
 
 
 def working_backend(number: int) -> CudaBackend:
     """A card's backend, after trying each library that CuPy loads only at its first use."""
     backend, X = CudaBackend(number), np.array([[2.0, 1.0], [0.0, 1.0]])
-    with backend.active():
-        matrix, norms = backend.dense_rows(X, np.float64, None)  # NVRTC
-        identity = backend.to_host(backend.xp.linalg.inv(matrix) @ matrix)  # cuSOLVER, cuBLAS
-        first = backend.to_host(backend.smallest(-matrix[1], 1))  # Thrust, CuPy's own headers
-    if [*norms, *first] != [5, 1, 1] or not np.allclose(identity, np.eye(2)):
-        raise RuntimeError(f"wrong results {norms}, {first}, {identity.tolist()}")
+    with suppress(DeviceFault), backend.active():  # The backend keeps its fault.
+        matrix = backend.dense_rows(X, np.float64, None)[0]  # NVRTC
+        identity = backend.xp.linalg.inv(matrix) @ matrix  # cuSOLVER, cuBLAS
+        found = backend.to_host(identity + identity) / 2  # CuPy's own headers
+        if not np.allclose(found, np.eye(2)):
+            raise backend.failed(f"a matrix times its inverse is {found.tolist()}")
     return backend

@@ -1,41 +1,34 @@
-"""One GPU through CuPy: streams, memory, transfers and checked launches.
+"""One GPU through CuPy: streams, memory, transfers and launches.
 
 This is the only module that imports CuPy, and it does so only once a GPU is wanted.
 """
 
 import functools
-import operator
-import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpusvm.backends.base import Array, Backend, Points
+from gpusvm.backends.base import Array, Backend
+from gpusvm.backends.cuda.arguments import Mirrored, Packer, Parameter, parameters_of
 from gpusvm.backends.cuda.source import OPTIONS, THREADS, Source
 
 #: Brief arrays of these sizes come to the host through pinned memory, which spares the driver a
 #: copy. That is the range of a working set's block.
 PINNED_BYTES = range(2**16, 2**27 + 1)
-#: A thread waits once its queued launches hold this many arrays, so that dropped ones are freed.
-MOST_HELD = 1024
-
-_C_TYPES: dict[str, np.dtype] = {
-    "double": np.dtype("f8"),
-    "int": np.dtype("i4"),
-    "i64": np.dtype("i8"),
-}
-_POINTERS = ("values", "indices", "starts", "norms", "factors", "chosen")
-_SIDE = np.dtype([(name, np.uint64) for name in (*_POINTERS, "count", "total", "width")])
-
-
-class Side(NamedTuple):
-    """Some rows of `points`: the struct of this name in common.cu."""
-
-    points: Points
-    chosen: Array
+#: A thread waits once this many launches hold their arrays, so that dropped ones are freed.
+MOST_HELD = 128
+#: How the driver, cuBLAS and cuSOLVER name a lack of memory in the RuntimeError that CuPy raises.
+#: The last two are what the libraries report when there is no room for a thread's handle.
+OUT_OF_MEMORY = (
+    "cudaErrorMemoryAllocation",
+    "CUDA_ERROR_OUT_OF_MEMORY",
+    "_STATUS_ALLOC_FAILED",
+    "CUBLAS_STATUS_NOT_INITIALIZED",
+    "CUSOLVER_STATUS_INTERNAL_ERROR",
+)
 
 
 def _cupy() -> Any:
@@ -77,9 +70,12 @@ def _as_cupy(array: Any) -> Array:
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        self.depth = 0
-        #: What queued launches will read. CuPy hands a dropped array straight back to the stream
-        #: that allocated it, which may be another thread's, so it must not be dropped yet.
+        self.depth, self.queueing = 0, False
+        #: Launches that have been put off, and what is to be called when all work has ended.
+        self.queue: list[tuple[Source, str, int, tuple[Any, ...]]] = []
+        self.actions: list[Callable[[], None]] = []
+        #: What running launches use. CuPy hands a dropped array straight back to the stream that
+        #: allocated it, which may be another thread's, so it must not be dropped yet.
         self.held: list[Any] = []
 
 
@@ -89,7 +85,10 @@ class Card(Backend):
     Each thread works on CUDA's per-thread stream, and allocates from CuPy's default pool.
     """
 
+    remote = True
+
     def __init__(self, number: int) -> None:
+        super().__init__()
         self.xp, self.number, self.name = _cupy(), number, f"cuda:{number}"
         self._kernel = functools.lru_cache(maxsize=1024)(_kernel)
         self._device, self._thread = self.xp.cuda.Device(number), _ThreadState()
@@ -110,17 +109,46 @@ class Card(Backend):
             self._thread.depth += 1
             try:
                 yield
+            except RuntimeError as error:
+                if any(sign in str(error) for sign in OUT_OF_MEMORY):
+                    raise MemoryError(f"Out of memory on {self.name}: {error}") from error
+                raise
             finally:
                 self._thread.depth -= 1
                 if not self._thread.depth:  # Whoever comes next may be on any stream.
                     self.wait()
 
+    @contextmanager
+    def queued(self) -> Iterator[None]:
+        thread, outer = self._thread, self._thread.queueing
+        thread.queueing = True
+        try:
+            yield
+        except BaseException:
+            thread.queue, thread.actions = [], []
+            raise
+        finally:
+            thread.queueing = outer
+        if not outer:
+            self.submit()
+
     def wait(self) -> None:
+        self.submit()
         with self._device:
-            self.xp.cuda.Stream.ptds.synchronize()
-        self._thread.held.clear()
+            if not self.xp.cuda.Stream.ptds.done:
+                self.xp.cuda.Stream.ptds.synchronize()
+        self._after_wait()
+
+    def when_done(self, action: Callable[[], None]) -> None:
+        self._thread.actions.append(action)
+
+    def _after_wait(self) -> None:
+        actions, self._thread.actions, self._thread.held = self._thread.actions, [], []
+        for action in actions:
+            action()
 
     def release(self) -> None:
+        super().release()
         self.wait()
         with self._device:
             self.xp.get_default_memory_pool().free_all_blocks()
@@ -151,77 +179,65 @@ class Card(Backend):
             out.set(array)
         return out
 
+    def mirror(self, array: np.ndarray) -> np.ndarray:
+        mirrored = np.ascontiguousarray(array).view(Mirrored)
+        mirrored.on_device = self.upload(mirrored)
+        return mirrored
+
     def lies_on_a_card(self, array: Any) -> bool:
         if isinstance(array, np.ndarray | self.xp.ndarray):
             return isinstance(array, self.xp.ndarray)
         return getattr(array, "is_cuda", False) or hasattr(array, "__cuda_array_interface__")
 
-    def to_host(self, array: Array, brief: bool = False) -> np.ndarray:
+    def to_host(self, array: Any, brief: bool = False) -> np.ndarray:
+        if isinstance(array, np.ndarray):
+            return np.asarray(array)
         if not array.size:
             return np.empty(array.shape, array.dtype)
+        self.submit()
         pinned = brief and array.nbytes in PINNED_BYTES
         out = array.get(out=_pinned_like(array) if pinned else None)
         if self._thread.depth:  # The copy waited for this thread's stream.
-            self._thread.held.clear()
+            self._after_wait()
         return out
 
+    def addresses(self, arrays: list[Array], dtype: np.dtype) -> np.ndarray:
+        """Where each array starts, for a launch that is about to read or write them."""
+        self._thread.held.append(arrays)
+        packer = Packer(self.xp.ndarray, self.number)
+        return np.array([packer.address(array, dtype) for array in arrays], np.uint64)
+
     def launch(self, source: Source, name: str, blocks: int, *arguments: Any) -> None:
-        """Queue a kernel, having checked against its signature what CuPy does not: the types."""
-        kernel, parameters = self._kernel(source, name)
-        packed = [
-            self._pack(source, parameter, argument)
-            for parameter, argument in zip(parameters, arguments, strict=True)
-        ]
+        """Start a kernel, or queue it. A host array may stand for one that it only reads."""
         if blocks:  # CuPy would launch one.
-            kernel((operator.index(blocks),), (THREADS,), tuple(packed))
-        if len(self._thread.held) > MOST_HELD:
-            self.wait()
+            self._thread.queue.append((source, name, int(blocks), arguments))
+        if not self._thread.queueing:
+            self.submit()
+            if len(self._thread.held) > MOST_HELD:
+                self.wait()
 
-    def _pack(self, source: Source, parameter: str, argument: Any) -> Any:
-        if parameter == "i64":
-            return np.int64(operator.index(argument))
-        if parameter == "Constants":
-            return argument
-        if parameter != "Side":
-            return np.uint64(self._address(source, parameter, argument))
-        points, chosen = argument
-        addresses = (
-            self._address(source, "const real*", points.values),
-            self._address(source, "const int*", points.indices),
-            self._address(source, "const i64*", points.starts),
-            self._address(source, "const real*", points.norms),
-            self._address(source, "const double*", points.factors),
-            self._address(source, "const i64*", chosen),
-        )
-        return np.array([(*addresses, chosen.size, points.norms.size, points.width)], _SIDE)
-
-    def _address(self, source: Source, parameter: str, array: Array) -> int:
-        """Where an array of the parameter's type starts; 0 for None or an empty one."""
-        if array is None or not array.size:
-            return 0
-        types = {"real": source.real, "given": source.given} | _C_TYPES
-        dtype = types[parameter.removeprefix("const ").removesuffix("*")]
-        if not (
-            isinstance(array, self.xp.ndarray)
-            and array.dtype == dtype
-            and array.flags.c_contiguous
-            and array.data.device_id == self.number
-        ):
-            raise TypeError(
-                f"A kernel's {parameter} must be a C-contiguous {dtype} array on "
-                f"{self.name}; got a {type(array).__module__} array of {array.dtype} with shape "
-                f"{array.shape} and strides {array.strides}. Pass it through `to_device`."
-            )
-        if parameter.startswith("const"):
-            self._thread.held.append(array)
-        return array.data.ptr
+    def submit(self) -> None:
+        thread = self._thread
+        if not thread.queue:
+            return
+        # The actions count on these launches, so they are dropped if one cannot be made.
+        queue, actions, thread.queue, thread.actions = thread.queue, thread.actions, [], []
+        packer = Packer(self.xp.ndarray, self.number)
+        launches = []
+        for source, name, blocks, arguments in queue:
+            kernel, parameters = self._kernel(source, name)
+            launches.append((kernel, blocks, packer.pack(source, parameters, arguments)))
+        staged = self.upload(np.frombuffer(packer.staged, np.uint8))
+        packer.locate(staged.data.ptr)
+        thread.held.append((queue, staged))
+        for kernel, blocks, packed in launches:
+            kernel((blocks,), (THREADS,), tuple(packed))
+        thread.actions = actions
 
 
-def _kernel(source: Source, name: str) -> tuple[Any, list[str]]:
-    """The kernel, which CuPy compiles at its first launch, and the types of its parameters."""
-    signature = re.findall(rf"__global__[^{{;]*?\b{name}\(([^)]*)\)", source.text)[0]
-    parameters = [" ".join(each.split()[:-1]) for each in signature.split(",")]
-    return _cupy().RawKernel(source.text, name, options=OPTIONS), parameters
+def _kernel(source: Source, name: str) -> tuple[Any, list[Parameter]]:
+    """The kernel, which CuPy compiles at its first launch, and its parameters."""
+    return _cupy().RawKernel(source.text, name, options=OPTIONS), parameters_of(source, name)
 
 
 def _pinned_like(array: Array) -> np.ndarray | None:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvm.formula import MEASURES, Op, Program
+from gpusvm.backends import choosing
+from gpusvm.formula import MEASURES, STEP, Op, Program
 
 #: Only the multiply-adds that the source asks for are fused, so that a value has the same bits
 #: wherever it is computed.
@@ -17,6 +18,10 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 THREADS, TILE_ROWS, TILE_COLUMNS = 256, 128, 64
 #: Threads that read one row together: eight values fill a 32-byte sector of memory.
 TEAM = 8
+#: Stored rows whose weights a block holds in shared memory at once.
+BATCH = 64
+#: Buckets of a block: a warp's threads then read neighbouring errors.
+BUCKETS_EACH = 32
 
 #: Instructions that each stored entry costs in a lookup and in a merge, by a count of their loops.
 #: A slab costs one for each feature, stored or not.
@@ -74,30 +79,47 @@ __device__ inline real kernel_value(
 """
 
 
-def sparse_walk(program: Program, width: int, terms: float) -> Walk:
-    """The cheapest way through sparse rows of `terms` entries."""
+def sparse_walk(program: Program, width: int, terms: float) -> tuple[Walk, float]:
+    """The cheapest way through sparse rows of `terms` entries, and its instructions a value."""
     differences = {Op.SQUARED_DISTANCE, Op.MANHATTAN} & set(program["op"].tolist())
     walk, cost = (Walk.MERGE, MERGE_COST) if differences else (Walk.LOOKUP, LOOKUP_COST)
-    return Walk.SLABS if width <= cost * terms else walk
+    return (Walk.SLABS, width) if width <= cost * terms else (walk, cost * terms)
 
 
 def tile_source(program: Program, real: Any, sparse: bool, walk: Walk) -> Source:
-    """`block` and `times` for a program's steps, whatever their scales and shifts."""
+    """`blocks` and `weigh` for a program's steps, whatever their scales and shifts."""
     steps = tuple(step[:4] for step in program.tolist())
     return _tile_source(steps, np.dtype(real), sparse, walk)
 
 
 def constants(program: Program, real: Any) -> np.ndarray:
     """The program's scales and shifts, as the struct `Constants`."""
+    return _constants(program.tobytes(), np.dtype(real))
+
+
+@functools.lru_cache(maxsize=256)
+def _constants(steps: bytes, real: np.dtype) -> np.ndarray:
+    program = np.frombuffer(steps, STEP)
     packed = np.empty(1, [("steps", real, (program.size, 2))])
     packed["steps"][0].T[...] = program["scale"], program["shift"]
     return packed
 
 
 @functools.cache
-def sums_source(real: np.dtype, given: np.dtype | None = None) -> Source:
-    """The primitives for matrices of `real`; `lay_out` reads rows of `given`."""
-    return _source(real, real if given is None else given, {}, _read("sums.cu"))
+def sums_source(real: np.dtype, given: np.dtype | None = None, exact: bool = False) -> Source:
+    """The primitives for matrices of `real`; `lay_out` reads rows of `given`.
+
+    Unless `exact`, float32 values are summed in pairs of floats instead of in float64.
+    """
+    macros = {"BATCH": BATCH} | ({"FLOAT_PAIRS": False} if exact else {})
+    return _source(real, real if given is None else given, macros, _read("sums.cu"))
+
+
+@functools.cache
+def choosing_source() -> Source:
+    names, real = ("CAN_RISE", "CAN_FALL", "KEPT", "EMPTY", "VACANT"), np.dtype(np.float64)
+    macros = {name: getattr(choosing, name) for name in names} | {"BUCKETS_EACH": BUCKETS_EACH}
+    return _source(real, real, macros, _read("choosing.cu"))
 
 
 @functools.lru_cache(maxsize=256)
@@ -121,8 +143,9 @@ def _tile_source(
 
 
 def _source(real: np.dtype, given: np.dtype, macros: dict[str, int], *parts: str) -> Source:
-    names, macros = {"f": "float", "d": "double"}, {"THREADS": THREADS, "TEAM": TEAM} | macros
-    lines = [f"#define {name} {int(value)}" for name, value in macros.items()]
+    names = {"f": "float", "d": "double"}
+    macros = {"THREADS": THREADS, "TEAM": TEAM, "FLOAT_PAIRS": real.itemsize == 4} | macros
+    lines = [f"#define {name} ({int(value)})" for name, value in macros.items()]
     lines += [f"typedef {names[real.char]} real;", f"typedef {names[given.char]} given;"]
     return Source("\n".join([*lines, _read("common.cu"), *parts]), real, given)
 

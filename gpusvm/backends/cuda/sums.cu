@@ -1,27 +1,49 @@
-// The primitives that involve no kernel formula. Every sum has a fixed order: no atomics.
+// The primitives that involve no kernel formula. Every sum has a fixed order. Where a kernel takes
+// lists, each has `blocks_each` blocks of threads, as the longest needs.
 
-// With no `starts`, the rows lie end to end in `out`.
+// See Backend.pick. `places` may be null.
 extern "C" __global__ void pick(
-    const real* matrix, i64 width, const i64* rows, const i64* columns, i64 count, i64 size,
-    const i64* starts, real* out
+    const real* matrix, i64 width, const i64* places, const i64* rows, const Span* row_spans,
+    const i64* columns, const Span* column_spans, i64 blocks_each, const Address* outs
 ) {
-    const i64 at = thread_number();
-    if (at >= size) return;
-    const i64 row = at / count, column = at % count;
-    out[starts ? starts[row] + column : at] = matrix[rows[row] * width + columns[column]];
+    const i64 list = blockIdx.x / blocks_each, at = blockIdx.x % blocks_each * THREADS + threadIdx.x;
+    const Span down = row_spans[list], across = column_spans[list];
+    if (at >= down.size() * across.size()) return;
+    i64 row = rows[down.start + at / across.size()];
+    i64 column = columns[across.start + at % across.size()];
+    if (places) row = places[row], column = places[column];
+    ((real*)outs[list])[at] = matrix[row * width + column];
 }
 
+// Backend.stored_products, as out[split, row]. A split takes every `splits`-th batch of slots.
+// `scale` is a power of two that brings the weights into the range of a float.
 extern "C" __global__ void add_rows(
-    const real* matrix, i64 width, const i64* slots, const double* weights, i64 count,
-    const i64* positions, i64 size, double* out
+    const Address* matrices, const i64* widths, const i64* rows, const Span* row_spans, i64 count,
+    const i64* slots, const Span* slot_spans, const double* weights, double scale, i64 blocks_each,
+    i64 splits, double* out
 ) {
-    const i64 at = thread_number();
-    if (at >= size) return;
-    const real* column = matrix + positions[at];
-    double total = out[at];
+    __shared__ Wide batch_weights[BATCH];
+    __shared__ i64 offsets[BATCH];
+    const i64 split = blockIdx.x % splits, list = blockIdx.x / splits / blocks_each;
+    const Span down = row_spans[list], across = slot_spans[list];
+    const i64 top = down.start + blockIdx.x / splits % blocks_each * THREADS, at = top + threadIdx.x;
+    if (top >= down.stop) return;
+    const real* column = (const real*)matrices[list] + rows[least(at, down.stop - 1)];
+    double total = 0;
+    for (i64 first = across.start + split * BATCH; first < across.stop; first += splits * BATCH) {
+        const int size = least(BATCH, across.stop - first);
+        if ((int)threadIdx.x < size) {
+            batch_weights[threadIdx.x] = Wide::of(weights[first + threadIdx.x] * scale);
+            offsets[threadIdx.x] = slots[first + threadIdx.x] * widths[list];
+        }
+        __syncthreads();
+        Wide sum = {};
 #pragma unroll 8
-    for (i64 j = 0; j < count; j++) total = fma((double)column[slots[j] * width], weights[j], total);
-    out[at] = total;
+        for (int j = 0; j < size; j++) sum.add_product(column[offsets[j]], batch_weights[j]);
+        total += sum.value();
+        __syncthreads();
+    }
+    if (at < down.stop) out[split * count + at] = total / scale;
 }
 
 // out = the sum of the `count` rows of `parts`.
@@ -45,42 +67,67 @@ struct Entries {
     __device__ i64 feature(i64 at) const { return indices ? indices[at] : at - start; }
 };
 
-// parts[block] += the sum of weight * row, over this block's share of the rows. A row names no
-// feature twice, so threads collide only between rows, and a barrier keeps those apart.
-extern "C" __global__ void combine(Side side, const double* weights, double* parts) {
+// parts[list, 0] = the sum of weight * row over a list. Each block adds its share of the rows into
+// its own part, and the last to finish, as counted in `finished`, adds up the parts.
+extern "C" __global__ void combine(
+    Side side, const Span* spans, const double* weights, i64 blocks_each, unsigned* finished,
+    double* parts
+) {
+    __shared__ bool last;
+    const i64 list = blockIdx.x / blocks_each;
     double* part = parts + blockIdx.x * side.width;
-    for (i64 j = blockIdx.x; j < side.count; j += gridDim.x) {
-        const Entries row(side, side.chosen[j]);
+    for (i64 feature = threadIdx.x; feature < side.width; feature += THREADS) part[feature] = 0;
+    for (i64 j = spans[list].start + blockIdx.x % blocks_each; j < spans[list].stop; j += blocks_each) {
+        __syncthreads();  // A row names no feature twice, so threads collide only between rows.
+        const Entries row(side, side.row(j));
         for (i64 at = row.start + threadIdx.x; at < row.stop; at += THREADS)
             part[row.feature(at)] = fma((double)side.values[at], weights[j], part[row.feature(at)]);
-        __syncthreads();
+    }
+    __threadfence();
+    __syncthreads();
+    if (!threadIdx.x) last = atomicAdd(finished + list, 1u) == blocks_each - 1;
+    __syncthreads();
+    if (!last) return;
+    __threadfence();
+    volatile double* all = parts + list * blocks_each * side.width;
+    for (i64 feature = threadIdx.x; feature < side.width; feature += THREADS) {
+        double total = 0;
+        for (i64 each = 0; each < blocks_each; each++) total += all[each * side.width + feature];
+        all[feature] = total;
     }
 }
 
-// A team of neighbouring threads reads each row. This stores the sum of their shares.
-__device__ inline void store_team_sum(double share, i64 row, i64 count, double* out) {
+// A team of neighbouring threads reads each row. The first of them gets the sum of their shares.
+__device__ inline double team_sum(double share) {
     __shared__ double shares[THREADS];
     shares[threadIdx.x] = share;
     __syncthreads();
-    if (threadIdx.x % TEAM || row >= count) return;
-    for (int k = 1; k < TEAM; k++) share += shares[threadIdx.x + k];
-    out[row] = share;
+    for (int k = 1; k < TEAM && threadIdx.x % TEAM == 0; k++) share += shares[threadIdx.x + k];
+    return share;
 }
 
-extern "C" __global__ void project(Side side, const double* direction, double* out) {
-    const i64 i = thread_number() / TEAM;
+// out = each row's dot product with its list's direction. The directions lie `stride` apart.
+extern "C" __global__ void project(
+    Side side, const Span* spans, i64 blocks_each, const double* directions, i64 stride, double* out
+) {
+    const i64 list = blockIdx.x / blocks_each;
+    const i64 i = spans[list].start + (blockIdx.x % blocks_each * THREADS + threadIdx.x) / TEAM;
+    const bool present = i < spans[list].stop;
+    const double* direction = directions + list * stride;
     double share = 0;
-    if (i < side.count) {
-        const Entries row(side, side.chosen[i]);
+    if (present) {
+        const Entries row(side, side.row(i));
         for (i64 at = row.start + threadIdx.x % TEAM; at < row.stop; at += TEAM)
             share = fma((double)side.values[at], direction[row.feature(at)], share);
     }
-    store_team_sum(share, i, side.count, out);
+    share = team_sum(share);
+    if (present && threadIdx.x % TEAM == 0) out[i] = share;
 }
 
-// out = X - centre, and the squared norms of its rows. `centre` and `out` may be null.
+// out = X - centre, and the squared norms of its rows in both types. `centre` and `out` may be null.
 extern "C" __global__ void lay_out(
-    const given* X, i64 count, i64 width, const double* centre, real* out, double* norms
+    const given* X, i64 count, i64 width, const double* centre, real* out, real* norms,
+    double* wide_norms
 ) {
     const i64 row = thread_number() / TEAM;
     double share = 0;
@@ -89,5 +136,6 @@ extern "C" __global__ void lay_out(
         if (out) out[row * width + feature] = value;
         share = fma((double)value, (double)value, share);
     }
-    store_team_sum(share, row, count, norms);
+    share = team_sum(share);
+    if (row < count && threadIdx.x % TEAM == 0) norms[row] = wide_norms[row] = share;
 }

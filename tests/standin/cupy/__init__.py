@@ -28,10 +28,14 @@ get_default_memory_pool = cuda.MemoryPool
 get_default_pinned_memory_pool = cuda.PinnedMemoryPool
 
 
+@machine.timed()
 def empty(shape, dtype=float):
     """Filled with what does most harm if it is read: NaN, or a huge index."""
+    if machine.plausible:
+        return _wrap(machine.zeros(shape, dtype))
     array = _wrap(_np.empty(shape, dtype))
-    array._values.reshape(-1).view(_np.uint8)[...] = 0xFF if array.dtype.kind == "f" else 0x7F
+    # Bytes may be read as either.
+    array._values.reshape(-1).view(_np.uint8)[...] = 0x7F if array.dtype.kind == "i" else 0xFF
     return array
 
 

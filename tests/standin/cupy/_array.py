@@ -37,6 +37,7 @@ def wrap(values, *operands):
 def on_device(function, product=False):
     """NumPy's `function`, for device arrays. A card raises no floating-point warnings."""
 
+    @machine.timed()
     def call(*args, **kwargs):
         with np.errstate(all="ignore"):
             result = function(*unwrap(args), **{k: unwrap(v) for k, v in kwargs.items()})
@@ -63,7 +64,9 @@ class ndarray:
     __array_ufunc__ = __hash__ = None
 
     def __init__(self, values, allocation):
-        self._values, self._allocation = values, allocation
+        self._values, self._allocation, self._data = values, allocation, None
+        self.shape, self.size, self.dtype = values.shape, values.size, values.dtype
+        self.flags = values.flags
 
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -82,11 +85,22 @@ class ndarray:
     @property
     def data(self):
         machine.use(self._allocation, across=True)
-        return SimpleNamespace(ptr=self._values.ctypes.data, device_id=self.device.id)
+        if self._data is None:
+            address, card = self._values.ctypes.data, self._allocation.stream[0]
+            self._data = SimpleNamespace(ptr=address, device_id=card)
+        return self._data
 
     @property
     def T(self):
         return ndarray(self._values.T, self._allocation)
+
+    def view(self, dtype):
+        return ndarray(self._values.view(dtype), self._allocation)
+
+    def reshape(self, *shape):
+        if not self.flags.c_contiguous:
+            return self.copy().reshape(*shape)
+        return ndarray(self._values.reshape(*shape), self._allocation)
 
     def __len__(self):
         return len(self._values)
@@ -102,15 +116,18 @@ class ndarray:
         ellipsis = () if Ellipsis in parts else (...,)  # Keeps a single entry a view.
         return ndarray(self._values[(*parts, *ellipsis)], self._allocation)
 
+    @machine.timed()
     def __setitem__(self, key, value):
         machine.count(operations=1)
         unwrap(self)[_index(key)] = unwrap(value)
 
+    @machine.timed()
     def copy(self, order="C"):
         machine.use(self._allocation, across=self._values.flags.forc)
         machine.count(operations=1)
         return wrap(self._values.copy(order))
 
+    @machine.timed()
     def get(self, *, out=None):
         machine.use(self._allocation, across=True)
         machine.count(downloads=1, downloaded=self.nbytes)
@@ -120,6 +137,7 @@ class ndarray:
         _copy(self._values, out)
         return out
 
+    @machine.timed()
     def set(self, arr):
         machine.count(uploads=1, uploaded=arr.nbytes)
         _copy(arr, unwrap(self))
@@ -142,10 +160,10 @@ def _copy(source, target):
     target[...] = source
 
 
-for _name in ["shape", "size", "ndim", "dtype", "itemsize", "nbytes", "strides", "flags"]:
+for _name in ["ndim", "itemsize", "nbytes", "strides"]:
     setattr(ndarray, _name, property(lambda self, name=_name: getattr(self._values, name)))
 
-_METHODS = "all any argmax argmin argsort astype clip diagonal max min ravel reshape sum take"
+_METHODS = "all any argmax argmin argsort astype clip diagonal max min ravel sum take"
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and or matmul"
 for _name in [
     *_METHODS.split(),

@@ -9,6 +9,7 @@ import re
 import subprocess
 import tempfile
 import threading
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,32 @@ def _build(code):
     return ctypes.CDLL(str(library))
 
 
+@dataclass
+class Launch:
+    """A launch that is about to run, for `machine.sabotage` to spoil."""
+
+    name: str
+    blocks: int
+    #: By the parameters' names. Each is an array of one element, which may be changed.
+    arguments: dict
+    #: A block of threads that is not to run.
+    lost: int = -1
+    #: Functions to call when the kernel has run.
+    afterwards: list = field(default_factory=list)
+
+    def memory(self, address, dtype, count):
+        """The values at an address, or at that in the argument of this name."""
+        address = int(self.arguments.get(address, address))
+        size = count * np.dtype(dtype).itemsize
+        return np.frombuffer((ctypes.c_char * size).from_address(address), dtype)
+
+
+@functools.cache
+def _parameter_names(code, name):
+    signature = re.findall(rf"__global__[^{{;]*?\b{name}\(([^)]*)\)", code)[0]
+    return [each.split()[-1] for each in signature.split(",")]
+
+
 class RawKernel:
     def __init__(self, code, name, options=()):
         self.code, self.name, self.options = code, name, options
@@ -51,10 +78,15 @@ class RawKernel:
         values = [np.array(arg) for arg in args]
         addresses = (ctypes.c_void_p * len(args))(*(value.ctypes.data for value in values))
         sizes = (ctypes.c_size_t * len(args))(*(value.nbytes for value in values))
+        names = _parameter_names(self.code, self.name)
+        launch = Launch(self.name, blocks, dict(zip(names, values, strict=False)))
+        machine.sabotage(launch)
         with _running:
             run = getattr(_build(self.code), f"run_{self.name}")
             run.restype = ctypes.c_char_p
-            fault = run(blocks, threads, len(args), addresses, sizes)
+            fault = run(blocks, threads, launch.lost, len(args), addresses, sizes)
+        for action in launch.afterwards:
+            action()
         machine.count(launches=1)
         if fault:
             raise RuntimeError(f"{self.name}: {fault.decode()}")

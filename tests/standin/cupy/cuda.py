@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from ._machine import CARD_BYTES, CARDS, machine
+from ._machine import CARDS, machine
 
 
 class Device:
@@ -24,12 +24,13 @@ class Device:
 
     @property
     def attributes(self):
-        # So few multiprocessors that small tests see launches both with and without splits.
-        return {"MultiProcessorCount": 2, "SingleToDoublePrecisionPerfRatio": 2}
+        return machine.attributes
 
     @property
     def mem_info(self):
-        return CARD_BYTES - machine.used[self.id] - machine.pooled[self.id], CARD_BYTES
+        return machine.card_bytes - machine.used[self.id] - machine.pooled[
+            self.id
+        ], machine.card_bytes
 
 
 class Stream:
@@ -46,6 +47,11 @@ class Stream:
     def synchronize(self):
         with self:
             machine.wait(*machine.stream)
+
+    @property
+    def done(self):
+        with self:
+            return machine.is_idle()
 
 
 Stream.ptds = Stream()
@@ -76,9 +82,10 @@ class PinnedMemoryPool:
         """Python has freed them already."""
 
 
+@machine.timed()
 def alloc_pinned_memory(size):
     machine.count(pinned=size)
-    return bytearray(1 << size.bit_length())
+    return machine.zeros(1 << size.bit_length(), "u1")
 
 
 runtime = SimpleNamespace(

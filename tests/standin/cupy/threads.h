@@ -16,6 +16,13 @@
 
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
 inline void atomicOr(unsigned* word, unsigned bits) { *word |= bits; }
+inline unsigned atomicAdd(unsigned* word, unsigned more) { return (*word += more) - more; }
+inline void __threadfence() {}
+inline long long __double_as_longlong(double number) {
+    long long bits;
+    __builtin_memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
 
 namespace fibers {
 constexpr int MOST = 256, STACK = 1 << 16;
@@ -46,12 +53,12 @@ static void prepare(int thread) {
     makecontext(&context, serve, 0);
 }
 
-static const char* run_grid(int blocks, int count) {
+static const char* run_grid(int blocks, int count, int lost) {
     if (count > MOST) return "too many threads";
     gridDim.x = blocks;
     for (int block = blocks - 1; block >= 0; block--) {
         blockIdx.x = block;
-        for (int finished = 0; finished < count;) {
+        for (int finished = 0; finished < count && block != lost;) {
             for (int turn = 0; turn < count; turn++) {
                 Fiber& thread = threads[threadIdx.x = block % 2 ? count - 1 - turn : turn];
                 if (!thread.started) prepare(threadIdx.x);
@@ -70,8 +77,8 @@ static const char* run_grid(int blocks, int count) {
 
 template <class... Parameters, size_t... at>
 const char* launch(
-    void (*kernel)(Parameters...), std::index_sequence<at...>, int blocks, int count, size_t given,
-    void** addresses, size_t* sizes
+    void (*kernel)(Parameters...), std::index_sequence<at...>, int blocks, int count, int lost,
+    size_t given, void** addresses, size_t* sizes
 ) {
     if (given != sizeof...(at) || ((sizes[at] != sizeof(Parameters)) || ...))
         return "the arguments' number or sizes differ from the parameters'";
@@ -79,7 +86,7 @@ const char* launch(
     static void (*chosen)(Parameters...);
     arguments = addresses, chosen = kernel;
     body = [] { chosen(*(Parameters*)arguments[at]...); };
-    return run_grid(blocks, count);
+    return run_grid(blocks, count, lost);
 }
 
 template <class... Parameters>
@@ -89,5 +96,6 @@ auto positions(void (*)(Parameters...)) { return std::index_sequence_for<Paramet
 inline void __syncthreads() { fibers::pass(fibers::threads[threadIdx.x], fibers::scheduler); }
 
 #define EXPORT(name) extern "C" __attribute__((visibility("default"))) const char* run_##name( \
-    int blocks, int count, int given, void** addresses, size_t* sizes) { \
-    return fibers::launch(name, fibers::positions(name), blocks, count, given, addresses, sizes); }
+    int grid, int count, int lost, int given, void** addresses, size_t* sizes) { \
+    return fibers::launch(name, fibers::positions(name), grid, count, lost, given, addresses, \
+        sizes); }
