@@ -11,7 +11,7 @@ from gpusvm.backends.base import Backend
 from gpusvm.backends.cpu import value_cost
 from gpusvm.backends.rows import Matrix, terms_per_row
 from gpusvm.backends.select import backend_holding, choose_backend, sound, with_fallback
-from gpusvm.host.pool import spread, strips
+from gpusvm.host.pool import parallel_map, strips
 
 FLOATS = (np.float64, np.float32)
 
@@ -64,7 +64,7 @@ def float64_rows(X: Matrix, rows: np.ndarray) -> Matrix:
         with beside(X):
             return host_array(X[rows]).astype(float, copy=False)
     out = np.empty((rows.size, X.shape[1]))
-    spread(lambda part: np.copyto(out[part], X[rows[part]]), strips(*out.shape))
+    parallel_map(lambda part: np.copyto(out[part], X[rows[part]]), strips(*out.shape))
     return out
 
 

@@ -103,7 +103,7 @@ class Rows:
 
     def _get(self, dtype: type) -> tuple[Points, np.ndarray]:
         if dtype not in self._laid_out:
-            # Rows that overflow get an infinite rounding estimate, and so a higher rung.
+            # Rows that overflow get an infinite rounding estimate, and so a higher precision.
             with self._lock, np.errstate(over="ignore", invalid="ignore"):
                 if dtype not in self._laid_out:
                     self._laid_out[dtype] = self._lay_out(dtype)

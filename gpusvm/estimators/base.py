@@ -107,7 +107,7 @@ class BaseSVM(BaseEstimator, ABC):
                 problems = checkpoint.start(problems)
             support_reaches = functools.partial(pilot.support_reaches, self, job, source.gram)
             storage = self.kernel_matrix, self.cache_size
-            gram = plan.hold(source.gram, job.bands, job.sizes, *storage, support_reaches)
+            gram = plan.hold(source.gram, job.row_sets, job.sizes, *storage, support_reaches)
             bar = ProgressBar(self, problems, backend.name) if self.verbose else None
             with watching(bar, checkpoint) as observer:
                 solutions = self._solve(job, gram, formulation, problems, settings, observer)
@@ -142,7 +142,7 @@ class BaseSVM(BaseEstimator, ABC):
     def _group(
         self, sample: Sample, targets: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """The job's `bands`, `functions` and `parts`."""
+        """The job's `row_sets`, `functions` and `parts`."""
         return [sample.rows], np.array([0]), np.array([[0]])
 
     @abstractmethod

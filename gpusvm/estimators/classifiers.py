@@ -142,7 +142,7 @@ class NuSVC(BaseSVC):
 
     def _prepare(self, data: TrainingRows, y: Any, weights: np.ndarray) -> Job:
         job, present = super()._prepare(data, y, weights), self._present
-        totals = np.array([job.sample.weights[band].sum() for band in job.bands])[present]
+        totals = np.array([job.sample.weights[row_set].sum() for row_set in job.row_sets])[present]
         limit = _largest_nu(totals)
         if self.nu > limit * (1 + 1e-12):
             light, heavy = self.classes_[present][[totals.argmin(), totals.argmax()]].tolist()

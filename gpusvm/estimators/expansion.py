@@ -215,10 +215,10 @@ class Expansion:
         if rough := screen(gram, self.coef, self.edges, vote.longest_normal):
             scores = self._add_pairs(rough[0])
             left = left[~are_decided(scores + vote.intercept, rough[1], classes)]
-        for rung in range(gram.rungs):
+        for precision in range(gram.precisions):
             if not left.size:
                 break
-            found, noise = sums.rough(rows[left], rung)
+            found, noise = sums.rough(rows[left], precision)
             scores[left] = found = self._add_pairs(found)
             if (doubtful := ~(2**0.5 * noise <= tolerance)).any():
                 doubtful &= ~are_decided(found + vote.intercept, 2**0.5 * noise, classes)

@@ -74,21 +74,21 @@ class Formulation(NamedTuple):
     def scaling(self, solutions: Solutions) -> tuple[np.ndarray, np.ndarray]:
         """Each problem's 1/ρ and intercept: it scores Kβ/ρ + intercept. 0 if it has no margin."""
         problems, summary = self.problems, solutions.summary
-        levels, rho = summary["levels"], np.ones(summary.size)
+        thresholds, rho = summary["thresholds"], np.ones(summary.size)
         if problems.unit is None:
             # With a class wholly at its bound any wider margin is optimal too. We widen it with
             # ν, so that the boundary goes on retreating from the heavier class.
-            levels = levels + self.overdrawn * (levels - levels[:, ::-1])
-            rho = (levels[:, 0] - levels[:, 1]) / 2
+            thresholds = thresholds + self.overdrawn * (thresholds - thresholds[:, ::-1])
+            rho = (thresholds[:, 0] - thresholds[:, 1]) / 2
             # If stopped before the classes parted, the unit is the support vectors' mean margin.
             early = ~(rho > 0) & np.isin(summary["status"], [Status.STEP_LIMIT, Status.TIME_LIMIT])
             mean = np.abs(summary["squared_norm"]) / problems.sums(np.abs(solutions.coef))
             rho = np.where(early, mean, rho)
         if self.encloses:
-            lowest = solutions.errors[solutions.coef < problems.upper].min(initial=levels[0, 0])
-            levels = np.full((1, 2), lowest - ENCLOSING_SLACK * np.abs(solutions.errors).max())
+            lowest = solutions.errors[solutions.coef < problems.upper].min(initial=thresholds[0, 0])
+            thresholds = np.full((1, 2), lowest - ENCLOSING_SLACK * np.abs(solutions.errors).max())
         factor = 1 / np.where((rho > 0) & (summary["status"] != Status.NO_MARGIN), rho, np.inf)
-        return factor, self.centre - (levels[:, 0] + levels[:, 1]) / 2 * factor
+        return factor, self.centre - (thresholds[:, 0] + thresholds[:, 1]) / 2 * factor
 
     def machines(self, solutions: Solutions) -> Machines:
         factor, intercept = self.scaling(solutions)

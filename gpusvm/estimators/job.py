@@ -18,8 +18,8 @@ class Job(NamedTuple):
     targets: np.ndarray
     sample: Sample
     #: The sample's rows: those of each class, or all in one.
-    bands: list[np.ndarray]
-    #: The decision functions that need a problem solved, and for each a row of its bands, the
+    row_sets: list[np.ndarray]
+    #: The decision functions that need a problem solved, and for each a row of its row_sets, the
     #: positive one first.
     functions: np.ndarray
     parts: np.ndarray
@@ -27,14 +27,14 @@ class Job(NamedTuple):
     @property
     def sizes(self) -> np.ndarray:
         """The rows in each problem."""
-        return np.array([band.size for band in self.bands])[self.parts].sum(axis=1)
+        return np.array([row_set.size for row_set in self.row_sets])[self.parts].sum(axis=1)
 
     def pairs(self, copies: int = 1) -> Pairs:
         """The rows of each pair of classes, that many times in a row."""
         order = self.parts.repeat(copies, axis=0).ravel().tolist()
-        bands, weights = [self.bands[band] for band in order], self.sample.weights
-        rows, sizes = np.concatenate(bands), [band.size for band in bands]
-        signs = np.array([1.0, -1.0] * (len(bands) // 2)).repeat(sizes)
+        row_sets, weights = [self.row_sets[row_set] for row_set in order], self.sample.weights
+        rows, sizes = np.concatenate(row_sets), [row_set.size for row_set in row_sets]
+        signs = np.array([1.0, -1.0] * (len(row_sets) // 2)).repeat(sizes)
         return Pairs(rows, signs, weights[rows], np.cumsum([0, *sizes]))
 
 
@@ -47,7 +47,7 @@ class Layout(NamedTuple):
 
 def assemble(job: Job, machines: Machines) -> Layout:
     """Gather the decision functions of a job's parts, with support vectors in order of class."""
-    classes, bounds = len(job.bands), machines.bound[machines.problem]
+    classes, bounds = len(job.row_sets), machines.bound[machines.problem]
     rows, coef, origins = job.sample.unmerge(machines.rows, machines.coef, bounds)
     position = np.zeros(job.data.count, np.int64)
     position[rows] = 1
@@ -63,7 +63,7 @@ def assemble(job: Job, machines: Machines) -> Layout:
         pairs = job.functions[machines.problem[origins]]
         against = np.where(job.targets[rows] == first[pairs], second[pairs] - 1, first[pairs])
         # A class without weight loses to every class that has some.
-        present = np.array([band.size > 0 for band in job.bands], float)
+        present = np.array([row_set.size > 0 for row_set in job.row_sets], float)
         intercept = present[first] - present[second]
     intercept[job.functions] = machines.intercept
     dual_coef = np.zeros((max(classes - 1, 1), support.size))

@@ -82,7 +82,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return np.zeros(weights.size), 1.0
 
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
-        (rows,) = job.bands
+        (rows,) = job.row_sets
         return formulations.one_class(rows, job.sample.weights[rows], float(self.nu))
 
     def _adopt(
@@ -96,7 +96,10 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         super()._adopt(job, source, formulation, solutions, settings)
         self.__dict__.pop("density_marks_", None)
         if is_on(self.probability):
-            scores, weights = solutions.errors + self.intercept_, job.sample.weights[job.bands[0]]
+            scores, weights = (
+                solutions.errors + self.intercept_,
+                job.sample.weights[job.row_sets[0]],
+            )
             self.density_marks_ = uncertainty.density_marks(scores, weights)
 
     @property

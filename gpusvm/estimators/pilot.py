@@ -45,10 +45,10 @@ def support_reaches(svm: Any, job: Job, gram: Gram, wanted: float) -> bool:
 
 def _share(svm: Any, job: Job, gram: Gram, number: int, step: int) -> float:
     """The share of support vectors in a fit to one row in `step` of a problem."""
-    bands = [job.bands[band][::step] for band in job.parts[number]]
-    job = job._replace(bands=bands, parts=np.arange(len(bands))[np.newaxis])
+    row_sets = [job.row_sets[row_set][::step] for row_set in job.parts[number]]
+    job = job._replace(row_sets=row_sets, parts=np.arange(len(row_sets))[np.newaxis])
     problems = dataclasses.replace(svm._formulate(job, gram).problems, no_margin=None)
-    stored, rows = plan.hold(gram, bands, job.sizes, "auto", svm.cache_size), int(job.sizes[0])
+    stored, rows = plan.hold(gram, row_sets, job.sizes, "auto", svm.cache_size), int(job.sizes[0])
     roughly = Settings(tol=ROUGH_TOL, max_steps=STEPS_PER_ROW * rows)
     by_row = solve(stored, problems, roughly).coef.reshape(-1, rows).sum(axis=0)
     return int(np.count_nonzero(by_row)) / rows

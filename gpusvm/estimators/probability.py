@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusvm.estimators.expansion import class_pairs
 from gpusvm.host.jit import compiled, subroutine
-from gpusvm.host.pool import pieces, spread
+from gpusvm.host.pool import parallel_map, pieces
 
 #: As in LIBSVM, no pair is surer than this, so that coupling has a unique answer.
 LEAST_PAIR_PROBABILITY = 1e-7
@@ -48,7 +48,7 @@ def fit_sigmoids(held_out: HeldOut) -> np.ndarray:
     prior = np.add.reduceat(shares * targets, starts)
     flat = np.log((1 - prior) / prior)
     out = np.column_stack([np.zeros(flat.size), flat])
-    spread(
+    parallel_map(
         lambda part: _fit_each(scores, targets, shares, ends[part.start :], out[part]),
         pieces(len(out), SIGMOID_COST * scores.size),
     )
@@ -113,7 +113,7 @@ def couple(first_wins: np.ndarray, present: np.ndarray) -> np.ndarray:
     wins = first_wins.compress(present[first] & present[second], axis=1)
     classes = int(np.count_nonzero(present))
     solved, out = np.empty((len(wins), classes)), np.zeros((len(wins), present.size))
-    spread(
+    parallel_map(
         lambda part: _couple_each(wins[part], np.empty((classes, classes)), solved[part]),
         pieces(len(wins), len(wins) * classes**2 * (COUPLING_COST + classes / 20)),
     )

@@ -32,7 +32,7 @@ class _Regressor(RegressorMixin, BaseSVM):
         return checks.values(self, y, weights.size), 1.0
 
     def _formulate(self, job: Job, gram: Gram, weights: np.ndarray | None = None) -> Formulation:
-        (rows,) = job.bands
+        (rows,) = job.row_sets
         weights = job.sample.weights[rows] if weights is None else weights
         magnitudes = gram.rounding(0)[0].magnitude[rows]
         typical = float(np.partition(magnitudes, rows.size // 2)[rows.size // 2]) ** 2
@@ -52,7 +52,7 @@ class _Regressor(RegressorMixin, BaseSVM):
         self.__dict__.pop("laplace_scale_", None)
         if not is_on(self.probability):
             return
-        (rows,), sample, random = job.bands, job.sample, np.random.RandomState(0)
+        (rows,), sample, random = job.row_sets, job.sample, np.random.RandomState(0)
         folds = assign_folds(
             job.data.compact, job.targets, sample.unmerged_weights, random, stratify=False
         )

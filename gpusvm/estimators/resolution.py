@@ -55,7 +55,7 @@ def solve_to_scale(
             # The hinge has free rows only at scores of ±1. With none, only b can be in doubt.
             tiny, again = tiny & (gaps == 0), np.zeros_like(tiny)
             for number in (noisy & tiny).nonzero()[0].tolist():
-                _recompute_level(gram, starts, number, allowed[number] / 2, out)
+                _recompute_threshold(gram, starts, number, allowed[number] / 2, out)
         done = tiny & ~again
         summary["gap"][done], summary["unit"][done] = gaps[done] / spreads[done], spreads[done]
         # Problems that are solved together share a unit, so units are powers of two.
@@ -92,10 +92,10 @@ def _spreads(gram: Gram, formulation: Formulation, solved: Solutions, tol: float
     return np.where(deciding & (finest > 0), np.maximum(spreads, finest), np.inf)
 
 
-def _recompute_level(
+def _recompute_threshold(
     gram: Gram, problems: Problems, number: int, tolerance: float, out: Solutions
 ) -> None:
-    """Find the errors within `tolerance`, and from them the level, where no variable is free."""
+    """Find the errors within `tolerance`, and from them the threshold, where no variable is free."""
     span = problems.span(number)
     rows, coef = problems.rows[span], out.coef[span]
     support = coef.nonzero()[0]
@@ -103,7 +103,7 @@ def _recompute_level(
     products = Sums(gram, rows[support], weights, edges, tolerance).accurate(rows).ravel()
     out.errors[span] = errors = products + problems.linear[span]
     lowest = errors[coef < problems.upper[span]].min()
-    out.summary["levels"][number] = (lowest + errors[coef > problems.lower[span]].max()) / 2
+    out.summary["thresholds"][number] = (lowest + errors[coef > problems.lower[span]].max()) / 2
 
 
 def _solve_on(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.backends.rows import Matrix, terms_per_row
-from gpusvm.host.pool import spread, strips
+from gpusvm.host.pool import parallel_map, strips
 
 #: Entries of X that are copied at a time, to compare rows.
 COMPARED_ENTRIES = 2**22
@@ -22,7 +22,9 @@ def first_equal_rows(X: Matrix, targets: np.ndarray) -> np.ndarray | None:
         if sparse.issparse(X):
             products = [X @ probe]
         else:  # Not by BLAS, which may round equal rows differently.
-            products = spread(lambda part: np.einsum("ij,j->i", X[part], probe), strips(*X.shape))
+            products = parallel_map(
+                lambda part: np.einsum("ij,j->i", X[part], probe), strips(*X.shape)
+            )
         keys = np.concatenate(products) + np.pi * targets
     ordered = np.sort(keys)
     if not (ordered[1:] == ordered[:-1]).any():

@@ -60,10 +60,10 @@ class BaseSVC(ClassifierMixin, BaseSVM):
                 "so all samples with positive weights belong to the same class."
             )
         rows, ends = sample.rows[labels.argsort(kind="stable")], np.cumsum(counts).tolist()
-        bands = [rows[end - count : end] for end, count in zip(ends, counts, strict=True)]
+        row_sets = [rows[end - count : end] for end, count in zip(ends, counts, strict=True)]
         pairs = np.array(class_pairs(classes)).T if classes > 2 else np.array([[1, 0]])
         functions = self._present[pairs].all(axis=1).nonzero()[0]
-        return bands, functions, pairs[functions]
+        return row_sets, functions, pairs[functions]
 
     def _formulate(self, job: Job, gram: Gram) -> Formulation:
         return self._separate(job.pairs(), gram)

@@ -67,9 +67,9 @@ class ActiveSet(ABC):
     holds_whole_block = False
 
     def __init__(
-        self, gram: Gram, rung: int, layout: Layout, errors: np.ndarray, status: np.ndarray
+        self, gram: Gram, precision: int, layout: Layout, errors: np.ndarray, status: np.ndarray
     ) -> None:
-        self.gram, self.backend, self.rung, self.layout = gram, gram.backend, rung, layout
+        self.gram, self.backend, self.precision, self.layout = gram, gram.backend, precision, layout
         to_device, items = self.backend.to_device, layout.rows.items
         self.rows = items[layout.entries] if layout.entries.size else items
         self.variables = Variables(to_device(errors), to_device(status), to_device(self.rows))
@@ -121,7 +121,7 @@ class ActiveSet(ABC):
             weights = np.bincount(which, weights)
         # The items need not be in order for this, only problem by problem.
         columns = Lists(rows.items[items], items.searchsorted(rows.spans))
-        return self.gram.products(self._selection, columns, weights, self.rung), self._entries
+        return self.gram.products(self._selection, columns, weights, self.precision), self._entries
 
 
 @compiled

@@ -21,25 +21,25 @@ class Selection(NamedTuple):
 class Gram(ABC):
     """The matrix K[i, j] = k(left row i, right row j). For training the two sides are one.
 
-    Values come from a ladder of `rungs`: 0 is the fastest and the last the most exact. Weights
+    Values come from a ladder of `precisions`: 0 is the fastest and the last the most exact. Weights
     are given on the host, and results stay on the device unless a method says otherwise.
     """
 
     backend: Backend
-    rungs = 1
-    #: Nanoseconds for a value of rung 0 in a `block`, and in `times`.
+    precisions = 1
+    #: Nanoseconds for a value of precision 0 in a `block`, and in `times`.
     block_cost: float
     times_cost: float
-    #: Bytes in a value of rung 0.
+    #: Bytes in a value of precision 0.
     itemsize = 8
     #: Whether a value has the same bits, whatever was asked for with it or before it.
     repeatable = True
     #: By what share of its size a value may differ from its mirror image, or from call to call.
     variation = 0.0
 
-    def dtype(self, rung: int) -> type:
-        """The precision of a rung's blocks. Only the first can be float32."""
-        return np.float32 if rung == 0 and self.itemsize == 4 else np.float64
+    def dtype(self, precision: int) -> type:
+        """The precision of a precision's blocks. Only the first can be float32."""
+        return np.float32 if precision == 0 and self.itemsize == 4 else np.float64
 
     @property
     def unstored(self) -> "Gram":
@@ -47,19 +47,19 @@ class Gram(ABC):
         return self
 
     @abstractmethod
-    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+    def blocks(self, rows: Lists, columns: Lists, precision: int, out: Any) -> None:
         """K[rows, columns] for each pair of lists: see `Backend.blocks`."""
 
-    def block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> Array:
+    def block(self, rows: np.ndarray, columns: np.ndarray, precision: int) -> Array:
         """K[rows, columns]."""
-        out = self.backend.empty(rows.size * columns.size, self.dtype(rung))
-        self.blocks(Lists.of(rows), Lists.of(columns), rung, out)
+        out = self.backend.empty(rows.size * columns.size, self.dtype(precision))
+        self.blocks(Lists.of(rows), Lists.of(columns), precision, out)
         self.backend.submit()
         return out.reshape(rows.size, columns.size)
 
     @abstractmethod
-    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
-        """K[rows, columns] in float64 and no less exact than `rung`, by the host's arithmetic."""
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, precision: int) -> np.ndarray:
+        """K[rows, columns] in float64 and no less exact than `precision`, by the host's arithmetic."""
 
     def select(self, rows: Lists) -> Selection:
         """Prepare lists of distinct rows, on the host, for `products`."""
@@ -70,15 +70,19 @@ class Gram(ABC):
         return Selection(selection.rows._replace(items=self.backend.mirror(selection.rows.items)))
 
     @abstractmethod
-    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+    def products(
+        self, rows: Selection, columns: Lists, weights: np.ndarray, precision: int
+    ) -> Array:
         """K[rows, columns] @ weights for each pair of lists, in parts: see `Backend.products`."""
 
-    def times(self, rows: Lists, columns: Lists, weights: np.ndarray, rung: int) -> np.ndarray:
+    def times(self, rows: Lists, columns: Lists, weights: np.ndarray, precision: int) -> np.ndarray:
         """The `products` on the host, one for each row."""
         if not (rows.items.size and weights.size):
             return np.zeros(rows.items.size)
         with self.backend.queued():
-            parts = self.backend.to_host(self.products(self.select(rows), columns, weights, rung))
+            parts = self.backend.to_host(
+                self.products(self.select(rows), columns, weights, precision)
+            )
         return parts[0] if len(parts) == 1 else parts.sum(axis=0)
 
     @abstractmethod
@@ -88,20 +92,20 @@ class Gram(ABC):
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
-        rung: int,
+        precision: int,
     ) -> Array:
         """Products with several rows of weights, segment by segment: see `Backend.sums`."""
 
     @abstractmethod
-    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
+    def rounding(self, precision: int) -> tuple[Rounding, Rounding]:
         """How large and how inexact the values are, for the left rows and for the right."""
 
-    def worst_noise(self, weights: np.ndarray, ends: np.ndarray, rung: int) -> np.ndarray:
-        """At least a rung's noise in any product with each run of `weights`."""
-        if rung not in self._worst_roundings:
-            magnitude, relative = self.rounding(rung)[0]
-            self._worst_roundings[rung] = float(magnitude.max()), float(relative.max())
-        return worst_noise(*self._worst_roundings[rung], weights, ends)
+    def worst_noise(self, weights: np.ndarray, ends: np.ndarray, precision: int) -> np.ndarray:
+        """At least a precision's noise in any product with each run of `weights`."""
+        if precision not in self._worst_roundings:
+            magnitude, relative = self.rounding(precision)[0]
+            self._worst_roundings[precision] = float(magnitude.max()), float(relative.max())
+        return worst_noise(*self._worst_roundings[precision], weights, ends)
 
     @functools.cached_property
     def _worst_roundings(self) -> dict[int, tuple[float, float]]:

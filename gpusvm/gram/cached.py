@@ -14,10 +14,10 @@ from gpusvm.backends.cpu import CPU
 from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.stored import Runs, StoredGram
 
-#: Filling a whole band is not worth it for fewer of its rows than this share, unless the new
+#: Filling a whole row_set is not worth it for fewer of its rows than this share, unless the new
 #: values will stay.
 THIN_SHARE = 0.25
-#: On the CPU, filling a band costs the same for one column as for a strip. So for such rows, fewer
+#: On the CPU, filling a row_set costs the same for one column as for a strip. So for such rows, fewer
 #: new columns than this are not kept, if the product is of no more values than the second number.
 FEWEST_FILLED, MOST_PICKED = 32, 2**22
 #: What picking a value out of a stored row costs, in reads.
@@ -27,7 +27,7 @@ READS_PER_PASSED, MOST_PASSED = 0.5, 16
 
 
 class _Page:
-    """Room for some columns' values over one band. It only ever gains columns."""
+    """Room for some columns' values over one row_set. It only ever gains columns."""
 
     def __init__(self, values: Array, columns: int) -> None:
         self.values, self.used = values, 0
@@ -44,68 +44,74 @@ class _Claim(NamedTuple):
 
 
 class CachedGram(StoredGram):
-    """Keeps K[band, j] for up to `capacity` columns j of each band, from when j first moves.
+    """Keeps K[row_set, j] for up to `capacity` columns j of each row_set, from when j first moves.
 
-    With a band for each class, a row's values against its own class serve all its class pairs.
+    With a row_set for each class, a row's values against its own class serve all its class pairs.
     A full page is replaced by an empty one, which soon holds the rows that are still moving.
     """
 
-    def __init__(self, source: Gram, bands: list[np.ndarray], capacity: int) -> None:
-        super().__init__(source, bands)
+    def __init__(self, source: Gram, row_sets: list[np.ndarray], capacity: int) -> None:
+        super().__init__(source, row_sets)
         self.capacity, self.repeatable = capacity, source.repeatable
-        self._sizes = np.array([band.size for band in bands])
-        members = self.backend.mirror(np.concatenate(bands))
+        self._sizes = np.array([row_set.size for row_set in row_sets])
+        members = self.backend.mirror(np.concatenate(row_sets))
         self._members = Lists.of(members, np.append(0, self._sizes.cumsum()))
         self._pages: dict[int, _Page] = {}
         self._lock = threading.Lock()
         self.backend.wait()
 
-    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+    def products(
+        self, rows: Selection, columns: Lists, weights: np.ndarray, precision: int
+    ) -> Array:
         capacity, runs, count = self.capacity, rows.runs, rows.rows.items.size
-        pairs = set(zip(runs.lists.tolist(), runs.bands.tolist(), strict=True))
-        covered = self._sizes[[band for _, band in pairs]].sum()
+        pairs = set(zip(runs.lists.tolist(), runs.row_sets.tolist(), strict=True))
+        covered = self._sizes[[row_set for _, row_set in pairs]].sum()
         thin = count < THIN_SHARE * covered
-        if rung or not capacity or (thin and count > capacity / 2 * len(rows.rows.spans)):
-            return self.source.products(rows, columns, weights, rung)
+        if precision or not capacity or (thin and count > capacity / 2 * len(rows.rows.spans)):
+            return self.source.products(rows, columns, weights, precision)
         fits = weights.size <= capacity
         if thin and fits and not self.backend.remote and self._few_are_new(rows, columns):
             return self._products_of_block(rows.rows, columns, weights)
 
-        # Each run has its own copy of its list's columns, since their slots differ by band.
+        # Each run has its own copy of its list's columns, since their slots differ by row_set.
         spans = columns.spans[runs.lists]
         edges = np.append(0, (spans[:, 1] - spans[:, 0]).cumsum())
         copied = np.arange(edges[-1]) + (spans[:, 0] - edges[:-1]).repeat(np.diff(edges))
         wanted = Lists.of(columns.items[copied], edges)
         if (fetched := self._fetch(runs, wanted, capacity)) is None:
-            return self.source.products(rows, columns, weights, rung)
+            return self.source.products(rows, columns, weights, precision)
         return self._add_stored(fetched[0], runs, fetched[1], weights[copied])
 
     def _fetch(self, runs: Runs, wanted: Lists, capacity: int) -> tuple[list[Array], Lists] | None:
         """For each run, a page with its `wanted` columns, and their slots. None if too many."""
-        band_of_item, slots = runs.bands.repeat(wanted.sizes), np.empty_like(wanted.items)
+        row_set_of_item, slots = runs.row_sets.repeat(wanted.sizes), np.empty_like(wanted.items)
         needs = {}
-        for band in set(runs.bands.tolist()):
-            items = (band_of_item == band).nonzero()[0]
-            needs[band] = items, *np.unique(wanted.items[items], return_inverse=True)
-            if needs[band][1].size > capacity:
+        for row_set in set(runs.row_sets.tolist()):
+            items = (row_set_of_item == row_set).nonzero()[0]
+            needs[row_set] = items, *np.unique(wanted.items[items], return_inverse=True)
+            if needs[row_set][1].size > capacity:
                 return None
-        claims = {band: self._claim(band, need[1], capacity) for band, need in needs.items()}
-        for band, (items, _, which) in needs.items():
-            slots[items] = claims[band].slots[which]
-        self._fill({band: claim for band, claim in claims.items() if claim.missing.size})
-        return [claims[band].page.values for band in runs.bands.tolist()], Lists(
+        claims = {
+            row_set: self._claim(row_set, need[1], capacity) for row_set, need in needs.items()
+        }
+        for row_set, (items, _, which) in needs.items():
+            slots[items] = claims[row_set].slots[which]
+        self._fill({row_set: claim for row_set, claim in claims.items() if claim.missing.size})
+        return [claims[row_set].page.values for row_set in runs.row_sets.tolist()], Lists(
             slots, wanted.spans
         )
 
-    def _claim(self, band: int, columns: np.ndarray, capacity: int) -> _Claim:
+    def _claim(self, row_set: int, columns: np.ndarray, capacity: int) -> _Claim:
         with self._lock:
-            page = self._pages.pop(band, None)
+            page = self._pages.pop(row_set, None)
             if page is None or page.used + (page.slot_of[columns] < 0).sum() > len(page.values):
                 del page  # Before its successor is allocated.
-                values = self.backend.xp.empty((capacity, self.bands[band].size), self.dtype(0))
+                values = self.backend.xp.empty(
+                    (capacity, self.row_sets[row_set].size), self.dtype(0)
+                )
                 self.backend.wait()
-                page = _Page(values, self.band_of.size)
-            self._pages[band] = page
+                page = _Page(values, self.row_set_of.size)
+            self._pages[row_set] = page
             slots = page.slot_of[columns].astype(np.int64)
             missing = np.flatnonzero(slots < 0)
             room = slice(page.used, page.used + missing.size)
@@ -130,20 +136,24 @@ class CachedGram(StoredGram):
 
         self.backend.when_done(publish)
 
-    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+    def blocks(self, rows: Lists, columns: Lists, precision: int, out: Any) -> None:
         # A GPU's rows are known only there, so the host cannot say which are stored.
-        if rung or not self._pages or self.backend.remote:
-            self.source.blocks(rows, columns, rung, out)
+        if precision or not self._pages or self.backend.remote:
+            self.source.blocks(rows, columns, precision, out)
         else:
             for each in each_block(rows, columns, out):
                 self._read_block(*each)
 
     def _read_block(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         """A working set's free rows have moved before, so most of its block can be read."""
-        bands = self.band_of[columns]
-        breaks = [0, *np.flatnonzero(bands[1:] != bands[:-1]) + 1, columns.size][: columns.size + 1]
+        row_sets = self.row_set_of[columns]
+        breaks = [0, *np.flatnonzero(row_sets[1:] != row_sets[:-1]) + 1, columns.size][
+            : columns.size + 1
+        ]
         with self._lock:
-            pages = [self._pages[band] for band in bands[breaks[:-1]] if band in self._pages]
+            pages = [
+                self._pages[row_set] for row_set in row_sets[breaks[:-1]] if row_set in self._pages
+            ]
             slots = [page.slot_of[rows].astype(np.int64) for page in pages]
         complete = 0 < len(pages) == len(breaks) - 1
         known = np.min(slots, axis=0) >= 0 if complete else np.zeros(1, bool)
@@ -163,10 +173,13 @@ class CachedGram(StoredGram):
         out[new] = self.source.block(rows[new], columns, 0)
 
     def _few_are_new(self, rows: Selection, columns: Lists) -> bool:
-        """Whether filling whole bands would be a waste, and a block over `rows` alone is small."""
+        """Whether filling whole row_sets would be a waste, and a block over `rows` alone is small."""
         if len(columns.spans) > 1 or columns.items.size * rows.rows.items.size > MOST_PICKED:
             return False
-        pages, items = [self._pages.get(band) for band in rows.runs.bands.tolist()], columns.items
+        pages, items = (
+            [self._pages.get(row_set) for row_set in rows.runs.row_sets.tolist()],
+            columns.items,
+        )
         new = [(page.slot_of[items] < 0).sum() if page else items.size for page in pages]
         return 0 < max(new, default=0) < FEWEST_FILLED
 

@@ -40,12 +40,12 @@ def host_sums(
     columns: np.ndarray,
     weights: np.ndarray,
     edges: np.ndarray,
-    rung: int,
+    precision: int,
 ) -> np.ndarray:
     """`gram.sums` of a few rows from `gram.host_block`, which is quicker for so few."""
     out = np.zeros((rows.size, edges.size - 1, len(weights)))
     for strip in strips(columns.size, rows.size, HOST_VALUES):
-        values, factors = gram.host_block(rows, columns[strip], rung), weights[:, strip]
+        values, factors = gram.host_block(rows, columns[strip], precision), weights[:, strip]
         for segment, ends in enumerate(itertools.pairwise((edges - strip.start).clip(0))):
             span = slice(*ends)
             out[:, segment] += np.einsum("ij,tj->it", values[:, span], factors[:, span])

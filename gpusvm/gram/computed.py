@@ -21,7 +21,7 @@ FLOAT32_RANGE = 1e12
 SHORTEST_FLOAT32_WORK = 400_000
 
 
-class Rung(NamedTuple):
+class Arithmetic(NamedTuple):
     """A precision, and whether distances are Σ(x − z)² rather than ‖x‖² + ‖z‖² − 2x·z."""
 
     dtype: type
@@ -48,56 +48,58 @@ class ComputedGram(Gram):
 
     def __init__(self, formula: Formula, left: Rows, right: Rows, single: bool) -> None:
         self.backend, self.formula, self.left, self.right = left.backend, formula, left, right
-        self._roundings: dict[Rung, tuple[Rounding, Rounding]] = {}
-        self.ladder = self._build_ladder(single)
-        self.rungs = len(self.ladder)
-        self.itemsize = np.dtype(self.ladder[0].dtype).itemsize
+        self._roundings: dict[Arithmetic, tuple[Rounding, Rounding]] = {}
+        self.arithmetics = self._list_arithmetics(single)
+        self.precisions = len(self.arithmetics)
+        self.itemsize = np.dtype(self.arithmetics[0].dtype).itemsize
         self.block_cost = self.backend.value_cost(*self._points(0)[:2])
         self.times_cost = self.block_cost
 
-    def _build_ladder(self, single: bool) -> list[Rung]:
+    def _list_arithmetics(self, single: bool) -> list[Arithmetic]:
         ops, sparse = self.formula.ops(), self.left.sparse
-        ladder = [Rung(np.float64, True)]
+        ladder = [Arithmetic(np.float64, True)]
         if sparse and Op.SQUARED_DISTANCE in ops:  # Sparse differences are slow: the last resort.
-            ladder.insert(0, Rung(np.float64, False))
+            ladder.insert(0, Arithmetic(np.float64, False))
         # A square root magnifies what the expansion loses of a short distance.
         if single and not (sparse and Op.ROOT in ops):
             narrow = self.left.terms <= WIDEST_DIRECT and Op.DOT not in ops
-            first = Rung(np.float32, not sparse and (narrow or Op.ROOT in ops))
+            first = Arithmetic(np.float32, not sparse and (narrow or Op.ROOT in ops))
             if self._suits_float32(first):
                 ladder.insert(0, first)
         return ladder
 
-    def _suits_float32(self, rung: Rung) -> bool:
+    def _suits_float32(self, precision: Arithmetic) -> bool:
         """Judged by the right rows: a stray left row shows in its own rounding estimate."""
-        program = lower(self.formula, rung.direct)
+        program = lower(self.formula, precision.direct)
         with np.errstate(over="ignore"):
             sizes = [
                 self.right.norms(np.float32).max(initial=0),
-                self._rounding(rung)[1].magnitude.max(initial=0) ** 2,
+                self._rounding(precision)[1].magnitude.max(initial=0) ** 2,
                 *np.abs(self.right.factors).max(axis=1, initial=0) ** 2,
                 *np.abs(program["scale"]),
             ]
         return all(1 / FLOAT32_RANGE < size < FLOAT32_RANGE for size in sizes)
 
-    def _points(self, rung: int) -> tuple[np.ndarray, Points, Points]:
-        dtype, direct = self.ladder[rung]
+    def _points(self, precision: int) -> tuple[np.ndarray, Points, Points]:
+        dtype, direct = self.arithmetics[precision]
         return lower(self.formula, direct), self.left.points(dtype), self.right.points(dtype)
 
-    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
-        program, left, right = self._points(rung)
+    def blocks(self, rows: Lists, columns: Lists, precision: int, out: Any) -> None:
+        program, left, right = self._points(precision)
         self.backend.blocks(program, left, rows, right, columns, out)
 
-    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
-        dtype, direct = self.ladder[rung]
-        direct = self.ladder[rung + 1].direct if dtype is np.float32 else direct
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, precision: int) -> np.ndarray:
+        dtype, direct = self.arithmetics[precision]
+        direct = self.arithmetics[precision + 1].direct if dtype is np.float32 else direct
         (left, rows), (right, columns) = self.left.on_host(rows), self.right.on_host(columns)
         out, program = np.empty((rows.size, columns.size)), lower(self.formula, direct)
         CPU.blocks(program, left, Lists.of(rows), right, Lists.of(columns), [out])
         return out
 
-    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
-        program, left, right = self._points(rung)
+    def products(
+        self, rows: Selection, columns: Lists, weights: np.ndarray, precision: int
+    ) -> Array:
+        program, left, right = self._points(precision)
         return self.backend.products(program, left, rows.rows, right, columns, weights)
 
     def sums(
@@ -106,23 +108,26 @@ class ComputedGram(Gram):
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
-        rung: int,
+        precision: int,
     ) -> Array:
-        program, left, right = self._points(rung)
+        program, left, right = self._points(precision)
         return self.backend.sums(program, left, rows, right, columns, weights, edges)
 
-    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
-        return self._rounding(self.ladder[rung])
+    def rounding(self, precision: int) -> tuple[Rounding, Rounding]:
+        return self._rounding(self.arithmetics[precision])
 
-    def _rounding(self, rung: Rung) -> tuple[Rounding, Rounding]:
+    def _rounding(self, precision: Arithmetic) -> tuple[Rounding, Rounding]:
         def estimate(rows: Rows) -> Rounding:
-            norms = rows.norms(rung.dtype)
-            return RoundingRules(norms, rows.factors, rows.terms, *rung).estimate(self.formula)
+            norms = rows.norms(precision.dtype)
+            return RoundingRules(norms, rows.factors, rows.terms, *precision).estimate(self.formula)
 
-        if rung not in self._roundings:
+        if precision not in self._roundings:
             right = estimate(self.right)
-            self._roundings[rung] = right if self.left is self.right else estimate(self.left), right
-        return self._roundings[rung]
+            self._roundings[precision] = (
+                right if self.left is self.right else estimate(self.left),
+                right,
+            )
+        return self._roundings[precision]
 
 
 class LinearGram(ComputedGram):
@@ -132,6 +137,8 @@ class LinearGram(ComputedGram):
         super().__init__(DOT, rows, rows, single)
         self.times_cost = 0.0
 
-    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+    def products(
+        self, rows: Selection, columns: Lists, weights: np.ndarray, precision: int
+    ) -> Array:
         points = self.left.points(np.float64)
         return self.backend.linear_products(points, rows.rows, columns, weights)

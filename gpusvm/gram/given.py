@@ -25,13 +25,13 @@ UNSEEN_ASYMMETRY = 8
 
 
 class _GivenGram(Gram):
-    """Given values count as exact, so there is one rung, and only sums round."""
+    """Given values count as exact, so there is one precision, and only sums round."""
 
     def __init__(self, backend: Backend, shape: tuple[int, int]) -> None:
         self.backend = backend
         self._sides = [Rounding(np.ones(size), np.full(size, 2.0**-54)) for size in shape]
 
-    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
+    def rounding(self, precision: int) -> tuple[Rounding, Rounding]:
         return self._sides[0], self._sides[1]
 
     def read_diagonal(self) -> None:
@@ -59,11 +59,15 @@ class _GivenGram(Gram):
             )
         return block
 
-    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+    def products(
+        self, rows: Selection, columns: Lists, weights: np.ndarray, precision: int
+    ) -> Array:
         out = self.backend.xp.empty((1, rows.rows.items.size))
         for down, across in zip(rows.rows.slices(), columns.slices(), strict=True):
             some, factors = columns.items[across], weights[np.newaxis, across]
-            sums = self.sums(rows.rows.items[down], some, factors, np.array([0, some.size]), rung)
+            sums = self.sums(
+                rows.rows.items[down], some, factors, np.array([0, some.size]), precision
+            )
             out[0, down] = sums.reshape(-1)
         return out
 
@@ -73,7 +77,7 @@ class _GivenGram(Gram):
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
-        rung: int,
+        precision: int,
     ) -> Array:
         xp, weights = self.backend.xp, self.backend.to_device(weights)
         out = xp.zeros((rows.size, edges.size - 1, len(weights)))
@@ -82,7 +86,7 @@ class _GivenGram(Gram):
             for segment in range(edges.size - 1):
                 for first in range(edges[segment], edges[segment + 1], BLOCK_SIDE):
                     span = slice(first, min(first + BLOCK_SIDE, edges[segment + 1]))
-                    values = self.block(rows[part], columns[span], rung)
+                    values = self.block(rows[part], columns[span], precision)
                     out[part, segment] += xp.einsum("ij,tj->it", values, weights[:, span])
         return out
 
@@ -113,10 +117,10 @@ class PrecomputedGram(_GivenGram):
         column = int(np.abs(to_host(K[row] - K[:, row])).argmax())
         self._symmetric_block(np.array([row, column, self._sides[0].magnitude.argmax()]))
 
-    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+    def blocks(self, rows: Lists, columns: Lists, precision: int, out: Any) -> None:
         self.backend.pick(self.matrix, None, rows, columns, out)
 
-    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, precision: int) -> np.ndarray:
         # Values that the user has on a card can be read nowhere else.
         matrix = self.given if isinstance(self.given, np.ndarray) else self.matrix
         return self.backend.to_host(matrix[rows[:, np.newaxis], columns]).astype(float, copy=False)
@@ -134,7 +138,7 @@ class CallableGram(_GivenGram):
         self.function, self.X, self.Z = function, host_array(X), host_array(Z)
         self._lock = threading.Lock()  # The function need not be safe for threads.
 
-    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+    def blocks(self, rows: Lists, columns: Lists, precision: int, out: Any) -> None:
         down = self.backend.to_host(rows.items)
         across = down if rows.items is columns.items else self.backend.to_host(columns.items)
         for each in each_block(rows._replace(items=down), columns._replace(items=across), out):
@@ -151,7 +155,7 @@ class CallableGram(_GivenGram):
                 if symmetric and first > top:
                     out[span, part] = out[part, span].T
 
-    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, precision: int) -> np.ndarray:
         with self._lock:
             values = self.function(take_rows(self.X, rows), take_rows(self.Z, columns))
         values = np.asarray(

@@ -26,22 +26,30 @@ class BlockMemory:
         self._array: np.ndarray | None = None
         self._held: tuple[int, Lists, np.ndarray] | None = None
 
-    def blocks(self, gram: Gram, rung: int, rows: Lists) -> np.ndarray:
+    def blocks(self, gram: Gram, precision: int, rows: Lists) -> np.ndarray:
         """The square blocks of `rows`, computed unless they are the resident or the last ones."""
-        if self.resident and not rung and np.array_equal(self.resident.bands[0], rows.items):
+        if (
+            self.resident
+            and not precision
+            and np.array_equal(self.resident.row_sets[0], rows.items)
+        ):
             return self.resident.matrix.reshape(-1)
-        if self._held and self._held[0] == rung and all(map(np.array_equal, self._held[1], rows)):
+        if (
+            self._held
+            and self._held[0] == precision
+            and all(map(np.array_equal, self._held[1], rows))
+        ):
             return self._held[2]
         self.release()
-        size, dtype = int(rows.sizes @ rows.sizes), gram.dtype(rung)
+        size, dtype = int(rows.sizes @ rows.sizes), gram.dtype(precision)
         array = take_last(self._spare)
         if array is None or array.dtype != dtype or array.size < size:
             growing = array is not None and array.dtype == dtype
             del array
             array = CPU.empty(int(1.5 * size) if growing else size, dtype)
         self._array = array
-        gram.blocks(rows, rows, rung, array[:size])
-        self._held = rung, rows, array[:size]
+        gram.blocks(rows, rows, precision, array[:size])
+        self._held = precision, rows, array[:size]
         return self._held[2]
 
     def release(self) -> None:
@@ -62,13 +70,15 @@ class LocalActiveSet(ActiveSet):
     def __init__(
         self,
         gram: Gram,
-        rung: int,
+        precision: int,
         layout: Layout,
         errors: np.ndarray,
         status: np.ndarray,
         memory: BlockMemory,
     ) -> None:
-        super().__init__((not rung and memory.resident) or gram, rung, layout, errors, status)
+        super().__init__(
+            (not precision and memory.resident) or gram, precision, layout, errors, status
+        )
         self._source, self._memory = gram, memory
         #: The last block and each variable's slot, if it is that of all the active variables.
         self._whole: tuple[np.ndarray, np.ndarray] | None = None
@@ -89,7 +99,7 @@ class LocalActiveSet(ActiveSet):
         sources = slots.positions[np.maximum.accumulate(np.arange(filled.size) * filled)]
         rows = Lists.of(self.rows[sources], slots.edges[:: self.layout.groups_each])
         self._whole, sides = None, rows.sizes
-        values = self._memory.blocks(self._source, self.rung, rows)
+        values = self._memory.blocks(self._source, self.precision, rows)
         if np.count_nonzero(filled) == self.rows.size and sides.size == 1:
             self._whole = values.reshape(filled.size, -1), filled.nonzero()[0]
         self.holds_whole_block = self._whole is not None

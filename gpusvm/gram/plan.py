@@ -19,7 +19,7 @@ SHARE_OF_FREE_MEMORY = 0.4
 #: So small a matrix fits anywhere, and asking for the free memory would take longer than it.
 NEGLIGIBLE_BYTES = 16 * MEGABYTE
 #: Storing pays once a value costs this many reads: it must also be written, to fresh pages.
-READS_PER_DEAR_VALUE = 8
+READS_PER_EXPENSIVE_VALUE = 8
 #: Up to this size a problem needs so many of its values that half the matrix, by symmetry, costs
 #: less than its columns and blocks. The size grows with the reads that a value costs, because more
 #: features make more support vectors.
@@ -46,19 +46,19 @@ def budget_bytes(backend: Backend, cache_size: float | None) -> int:
 
 def hold(
     source: Gram,
-    bands: list[np.ndarray],
+    row_sets: list[np.ndarray],
     sizes: np.ndarray,
     kernel_matrix: str,
     cache_size: float | None,
     support_reaches: Callable[[float], bool] | None = None,
 ) -> Gram:
-    """Wrap `source` in the storage that suits problems of `sizes` rows, all drawn from `bands`.
+    """Wrap `source` in the storage that suits problems of `sizes` rows, all drawn from `row_sets`.
 
     `support_reaches` foresees whether a given share of their rows will be support vectors.
     """
-    backend, rows = source.backend, sum(band.size for band in bands)
-    dear = source.times_cost > READS_PER_DEAR_VALUE * backend.read_cost
-    if kernel_matrix == "blocked" or (kernel_matrix == "auto" and not dear):
+    backend, rows = source.backend, sum(row_set.size for row_set in row_sets)
+    expensive = source.times_cost > READS_PER_EXPENSIVE_VALUE * backend.read_cost
+    if kernel_matrix == "blocked" or (kernel_matrix == "auto" and not expensive):
         return source
     needed = rows * rows * source.itemsize
     negligible = cache_size is None and needed <= NEGLIGIBLE_BYTES
@@ -75,7 +75,7 @@ def hold(
     ):
         logger.debug("Holding the full Gram matrix: %d MB.", needed // MEGABYTE)
         try:
-            return FullGram(source, np.concatenate(bands))
+            return FullGram(source, np.concatenate(row_sets))
         except MemoryError:
             logger.info("The full Gram matrix did not fit; recomputing its values instead.")
             return source
@@ -83,7 +83,7 @@ def hold(
     if capacity < min(rows, FEWEST_CACHED_COLUMNS):
         return source
     logger.debug("Caching up to %d columns of the Gram matrix.", capacity)
-    return CachedGram(source, bands, capacity)
+    return CachedGram(source, row_sets, capacity)
 
 
 def _full_pays(

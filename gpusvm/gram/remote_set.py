@@ -14,7 +14,7 @@ from gpusvm.gram.active_set import ActiveSet, Blocks, Layout, Slots
 from gpusvm.gram.base import Gram
 from gpusvm.host.jit import compiled
 from gpusvm.host.lanes import SQUARE, peek, pointer, store, transpose
-from gpusvm.host.pool import pieces, spread
+from gpusvm.host.pool import parallel_map, pieces
 
 #: Nanoseconds to write a value of a new row into its column of the host's block.
 PATCH_COST = 1.0
@@ -45,9 +45,9 @@ class RemoteActiveSet(ActiveSet):
     stable_from = 1024
 
     def __init__(
-        self, gram: Gram, rung: int, layout: Layout, errors: np.ndarray, status: np.ndarray
+        self, gram: Gram, precision: int, layout: Layout, errors: np.ndarray, status: np.ndarray
     ) -> None:
-        super().__init__(gram, rung, layout, errors, status.copy())
+        super().__init__(gram, precision, layout, errors, status.copy())
         self._status, self._seen = status, np.zeros(status.size, bool)
         self._large: dict[int, _Held] = {}
         #: The first round's blocks of the small problems that are a single working set, and which
@@ -66,7 +66,7 @@ class RemoteActiveSet(ActiveSet):
                 table.wanted[number] = table.vacancies[number]
 
         dtype, listed = (
-            self.gram.dtype(self.rung),
+            self.gram.dtype(self.precision),
             backend.empty(count + request.vacancies.size, np.int64),
         )
         rows, columns = Lists(listed, table.wanted), Lists(listed, table.slots)
@@ -77,7 +77,7 @@ class RemoteActiveSet(ActiveSet):
         *chosen, out = _unpack(packet, count, dtype)
         with backend.queued():
             self._choose(request, True, Choice(chosen[0], chosen[1], listed))
-            self.gram.blocks(rows, columns, self.rung, out)
+            self.gram.blocks(rows, columns, self.precision, out)
         positions, errors, values = _unpack(backend.to_host(packet, brief=True), count, dtype)
         if not _empty_repeats(positions, request.slots, request.groups, self._seen):
             raise backend.failed("it chose variables that were not on offer")
@@ -163,7 +163,7 @@ def _patched(block: np.ndarray, slots: np.ndarray, rows: np.ndarray) -> np.ndarr
         _patch(block, slots, rows, part.start, part.stop, turned)
 
     if slots.size:
-        spread(patch, tasks)
+        parallel_map(patch, tasks)
     return block
 
 

@@ -1,4 +1,4 @@
-"""Weighted sums of kernel values to a given accuracy, each row on the lowest rung that has it."""
+"""Weighted sums of kernel values to a given accuracy, each row on the lowest precision that has it."""
 
 import math
 from typing import Any, NamedTuple
@@ -34,50 +34,57 @@ class Sums(NamedTuple):
     #: How many of the rows that a GPU computes are to be computed on the host too.
     checked: int = 0
 
-    def accurate(self, rows: np.ndarray, rung: int = 0) -> np.ndarray:
-        """Sums within the tolerance, from `rung` up."""
-        out, off = self.rough(rows, rung, self.tolerance)
+    def accurate(self, rows: np.ndarray, precision: int = 0) -> np.ndarray:
+        """Sums within the tolerance, from `precision` up."""
+        out, off = self.rough(rows, precision, self.tolerance)
         if (left := ~(off <= self.tolerance)).any():
-            out[left] = self.accurate(rows[left], rung + 1)
+            out[left] = self.accurate(rows[left], precision + 1)
         return out
 
     def rough(
-        self, rows: np.ndarray, rung: int, loudest: float = math.inf
+        self, rows: np.ndarray, precision: int, loudest: float = math.inf
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The sums of one rung, and how far each row's may be off; at the top rung, 0.
+        """The sums of one precision, and how far each row's may be off; at the top precision, 0.
 
         Rows whose noise would pass `loudest`, or that overflow, are off by infinity.
         """
-        if rung == self.gram.rungs - 1:
-            out = self._compute(rows, rung)
+        if precision == self.gram.precisions - 1:
+            out = self._compute(rows, precision)
             if self.checked and self.gram.backend.remote:
                 some = checking.sample_of(rows.size, self.checked)
-                self._deviation(rows[some], out[some], rung)
+                self._deviation(rows[some], out[some], precision)
             return out, np.zeros(rows.size)
-        estimate = self._noise(rows, rung)
+        estimate = self._noise(rows, precision)
         if (wanted := estimate <= loudest).all():
-            out = self._compute(rows, rung)
+            out = self._compute(rows, precision)
         else:
             out = np.full((rows.size, self.edges.size - 1, len(self.weights)), np.nan)
-            out[wanted] = self._compute(rows[wanted], rung)
+            out[wanted] = self._compute(rows[wanted], precision)
         if not np.isfinite(out.sum()):
             wanted &= np.isfinite(out).all(axis=(1, 2))
         off = np.full(rows.size, np.inf)
-        off[wanted] = self._tested(rows, out, estimate, wanted.nonzero()[0], rung)
+        off[wanted] = self._tested(rows, out, estimate, wanted.nonzero()[0], precision)
         return out, off
 
-    def _compute(self, rows: np.ndarray, rung: int) -> np.ndarray:
+    def _compute(self, rows: np.ndarray, precision: int) -> np.ndarray:
         gram, columns, weights, edges = self[:4]
         if len(weights) == edges.size - 1 == 1 and gram.unstored is not gram:
-            return gram.times(Lists.of(rows), Lists.of(columns), weights[0], rung).reshape(-1, 1, 1)
-        return gram.backend.to_host(gram.sums(rows, columns, weights, edges, rung))
+            return gram.times(Lists.of(rows), Lists.of(columns), weights[0], precision).reshape(
+                -1, 1, 1
+            )
+        return gram.backend.to_host(gram.sums(rows, columns, weights, edges, precision))
 
-    def _noise(self, rows: np.ndarray, rung: int) -> np.ndarray:
-        left, right = self.gram.rounding(rung)
+    def _noise(self, rows: np.ndarray, precision: int) -> np.ndarray:
+        left, right = self.gram.rounding(precision)
         return noise(left.take(rows), right.take(self.columns), self.weights, self.edges)
 
     def _tested(
-        self, rows: np.ndarray, sums: np.ndarray, estimate: np.ndarray, at: np.ndarray, rung: int
+        self,
+        rows: np.ndarray,
+        sums: np.ndarray,
+        estimate: np.ndarray,
+        at: np.ndarray,
+        precision: int,
     ) -> np.ndarray:
         """The noise of the rows `at`, after some have been compared with the host's float64.
 
@@ -95,19 +102,21 @@ class Sums(NamedTuple):
         if not tried:
             return worst
         some = at[np.unique(np.concatenate(tried))]
-        off = self._deviation(rows[some], sums[some], rung)
+        off = self._deviation(rows[some], sums[some], precision)
         return aligned if (off > CHANCE_SHARE * estimate[some]).any() else worst
 
-    def _deviation(self, rows: np.ndarray, sums: np.ndarray, rung: int) -> np.ndarray:
+    def _deviation(self, rows: np.ndarray, sums: np.ndarray, precision: int) -> np.ndarray:
         """For each row, the most that its `sums` differ from the host's. A GPU's must agree."""
         gram, columns, weights, edges = self[:4]
-        exact = checking.host_sums(gram, rows, columns, weights, edges, rung)
+        exact = checking.host_sums(gram, rows, columns, weights, edges, precision)
         off = np.abs(sums - exact).max(axis=(1, 2))
         harmless = checking.HARMLESS_SHARE * self.tolerance
         if gram.backend.remote and not (off <= harmless).all():
-            left, right = gram.rounding(rung)
+            left, right = gram.rounding(precision)
             sizes = left.magnitude[rows] * (np.abs(weights) @ right.magnitude[columns]).max()
-            allowed = checking.most_rounding(gram, self._noise(rows, rung), columns.size, sizes)
+            allowed = checking.most_rounding(
+                gram, self._noise(rows, precision), columns.size, sizes
+            )
             allowed = np.where(np.isfinite(exact).all(axis=(1, 2)), allowed, np.inf)
             what = "its scores differ from the host's"
             checking.require_agreement(gram.backend, what, off, np.fmax(allowed, harmless))

@@ -10,7 +10,7 @@ from gpusvm.backends.cpu.integers import STEPS, integer_points
 from gpusvm.backends.select import CPU
 from gpusvm.formula import Op, lower
 from gpusvm.gram.base import Gram
-from gpusvm.gram.computed import FLOAT32_RANGE, ComputedGram, Rung
+from gpusvm.gram.computed import FLOAT32_RANGE, Arithmetic, ComputedGram
 from gpusvm.gram.rounding import SIGMAS, RoundingRules, alignment, noise
 from gpusvm.host.lanes import FAST_INTEGERS
 
@@ -42,7 +42,11 @@ def screen(
 
 def _suits(gram: ComputedGram) -> bool:
     left, right, formula = gram.left, gram.right, gram.formula
-    if not (FAST_INTEGERS and gram.backend is CPU and gram.ladder[0] == Rung(np.float32, False)):
+    if not (
+        FAST_INTEGERS
+        and gram.backend is CPU
+        and gram.arithmetics[0] == Arithmetic(np.float32, False)
+    ):
         return False
     if left.sparse or Op.MANHATTAN in formula.ops() or not formula.is_definite():
         return False

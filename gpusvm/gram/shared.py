@@ -13,7 +13,7 @@ from gpusvm.gram.base import Gram
 from gpusvm.gram.computed import ComputedGram
 from gpusvm.gram.rounding import Rounding
 from gpusvm.gram.stored import FullGram, fill_symmetric
-from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, STRIP_ENTRIES, spread, strips
+from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, STRIP_ENTRIES, parallel_map, strips
 from gpusvm.host.resources import serial_blas
 
 #: What an array library's product and exponential add to a row's rounding, in units. They are
@@ -22,10 +22,10 @@ LIBRARY_ROUNDING = 0.5
 
 
 class SharedValues:
-    """Holds one Gram matrix after another over the rows of `bands`, and keeps their distances."""
+    """Holds one Gram matrix after another over the rows of `row_sets`, and keeps their distances."""
 
-    def __init__(self, bands: list[np.ndarray]) -> None:
-        self.bands, self.members = bands, np.concatenate(bands)
+    def __init__(self, row_sets: list[np.ndarray]) -> None:
+        self.row_sets, self.members = row_sets, np.concatenate(row_sets)
         self.position_of = self.members.argsort()
         #: Stands for the problems to come, which between them use every value many times.
         self.sizes = np.full(plan.MUCH_REUSE, self.members.size)
@@ -40,7 +40,7 @@ class SharedValues:
             except MemoryError:
                 plan.logger.info("The distances did not fit; computing each kernel on its own.")
         self._measured = None
-        gram = plan.hold(source, self.bands, self.sizes, kernel_matrix, cache_size)
+        gram = plan.hold(source, self.row_sets, self.sizes, kernel_matrix, cache_size)
         return _SummingGram(source, self.members, gram.matrix) if type(gram) is FullGram else gram
 
     def bytes_for(self, gram: Gram) -> int:
@@ -49,18 +49,20 @@ class SharedValues:
         return matrices * self.members.size**2 * gram.itemsize
 
     def _distances(self, source: ComputedGram, cache_size: float | None) -> Array | None:
-        """For a kernel exp(−γ·distance), if those are dear and there is room for both matrices."""
+        """For a kernel exp(−γ·distance), if those are expensive and there is room for both matrices."""
         backend, formula = source.backend, source.formula
         if formula.op != Op.EXP:
             return None
-        key = formula.operands[0], source.ladder[0], backend.name, cache_size
+        key = formula.operands[0], source.arithmetics[0], backend.name, cache_size
         if self._measured is None or self._measured[0] != key:
             self._measured = None
-            dear = source.block_cost > plan.READS_PER_DEAR_VALUE * backend.read_cost
+            expensive = source.block_cost > plan.READS_PER_EXPENSIVE_VALUE * backend.read_cost
             needed = 2 * self.members.size**2 * source.itemsize
-            if not dear or needed > plan.budget_bytes(backend, cache_size):
+            if not expensive or needed > plan.budget_bytes(backend, cache_size):
                 return None
-            measure = copy.copy(source)  # The same rows on the same rung, without the last step.
+            measure = copy.copy(
+                source
+            )  # The same rows on the same precision, without the last step.
             measure.formula = formula.operands[0]
             self._measured = key, fill_symmetric(measure, self.members)
         return self._measured[1]
@@ -83,7 +85,7 @@ def _mapped(source: ComputedGram, distances: Array) -> Array:
             xp.exp(exponents, out=matrix[strip])
             backend.wait()
 
-    spread(fill, _strips(source, *distances.shape))
+    parallel_map(fill, _strips(source, *distances.shape))
     return matrix
 
 
@@ -95,8 +97,8 @@ class _SummingGram(FullGram):
         rows, unit = source.rounding(0)[0], np.finfo(self.dtype(0)).epsneg
         self._rounding = rows._replace(relative=rows.relative + LIBRARY_ROUNDING * float(unit))
 
-    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
-        return super().rounding(rung) if rung else (self._rounding, self._rounding)
+    def rounding(self, precision: int) -> tuple[Rounding, Rounding]:
+        return super().rounding(precision) if precision else (self._rounding, self._rounding)
 
     def sums(
         self,
@@ -104,10 +106,10 @@ class _SummingGram(FullGram):
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
-        rung: int,
+        precision: int,
     ) -> Array:
-        if rung or self.matrix is None:
-            return super().sums(rows, columns, weights, edges, rung)
+        if precision or self.matrix is None:
+            return super().sums(rows, columns, weights, edges, precision)
         out = self.backend.xp.zeros((rows.size, edges.size - 1, len(weights)))
         factors = self.backend.to_device(weights.T)
         with serial_blas():

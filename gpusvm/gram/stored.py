@@ -1,4 +1,4 @@
-"""Gram matrices that keep the values of their first rung.
+"""Gram matrices that keep the values of their first precision.
 
 They rely on symmetry: column j of K is kept as a row, so that a product reads memory in order.
 """
@@ -13,39 +13,43 @@ from gpusvm.gram.rounding import Rounding
 
 
 class Runs(NamedTuple):
-    """A selection, cut into runs of rows that lie in one list and one band, in the band's order."""
+    """A selection, cut into runs of rows that lie in one list and one row_set, in the row_set's order."""
 
-    #: Each row's position in its band.
+    #: Each row's position in its row_set.
     positions: Lists
-    #: For each run: its band, and the number of its list.
-    bands: np.ndarray
+    #: For each run: its row_set, and the number of its list.
+    row_sets: np.ndarray
     lists: np.ndarray
 
 
 class StoredGram(Gram):
-    """Keeps values for `bands`: disjoint lists of rows that are mostly asked for together."""
+    """Keeps values for `row_sets`: disjoint lists of rows that are mostly asked for together."""
 
-    def __init__(self, source: Gram, bands: list[np.ndarray]) -> None:
-        self.source, self.bands, self.backend = source, bands, source.backend
-        self.rungs, self.itemsize, self.variation = source.rungs, source.itemsize, source.variation
+    def __init__(self, source: Gram, row_sets: list[np.ndarray]) -> None:
+        self.source, self.row_sets, self.backend = source, row_sets, source.backend
+        self.precisions, self.itemsize, self.variation = (
+            source.precisions,
+            source.itemsize,
+            source.variation,
+        )
         self.block_cost = self.times_cost = source.block_cost
-        size = 1 + max(band.max(initial=0) for band in bands)
-        self.band_of, self.position_of = np.zeros(size, np.int32), np.zeros(size, np.int64)
-        for number, band in enumerate(bands):
-            self.band_of[band], self.position_of[band] = number, np.arange(band.size)
+        size = 1 + max(row_set.max(initial=0) for row_set in row_sets)
+        self.row_set_of, self.position_of = np.zeros(size, np.int32), np.zeros(size, np.int64)
+        for number, row_set in enumerate(row_sets):
+            self.row_set_of[row_set], self.position_of[row_set] = number, np.arange(row_set.size)
 
     @property
     def unstored(self) -> Gram:
         return self.source.unstored
 
     def select(self, rows: Lists) -> Selection:
-        bands, positions = self.band_of[rows.items], self.position_of[rows.items]
+        row_sets, positions = self.row_set_of[rows.items], self.position_of[rows.items]
         begins = np.ones(positions.size + 1, bool)
-        begins[1:-1] = (bands[1:] != bands[:-1]) | (positions[1:] <= positions[:-1])
+        begins[1:-1] = (row_sets[1:] != row_sets[:-1]) | (positions[1:] <= positions[:-1])
         begins[rows.spans[:, 0]] = True
         edges = begins.nonzero()[0]
         lists = rows.spans[:, 1].searchsorted(edges[:-1], side="right")
-        return Selection(rows, Runs(Lists.of(positions, edges), bands[edges[:-1]], lists))
+        return Selection(rows, Runs(Lists.of(positions, edges), row_sets[edges[:-1]], lists))
 
     def keep(self, selection: Selection) -> Selection:
         runs = selection.runs
@@ -55,12 +59,12 @@ class StoredGram(Gram):
     def _add_stored(
         self, matrices: list[Array], runs: Runs, slots: Lists, weights: np.ndarray
     ) -> Array:
-        # Where no rung is more exact than the stored values, their sums must lose nothing.
-        exact = self.rungs == 1
+        # Where no precision is more exact than the stored values, their sums must lose nothing.
+        exact = self.precisions == 1
         return self.backend.stored_products(matrices, runs.positions, slots, weights, exact)
 
-    def host_block(self, rows: np.ndarray, columns: np.ndarray, rung: int) -> np.ndarray:
-        return self.source.host_block(rows, columns, rung)
+    def host_block(self, rows: np.ndarray, columns: np.ndarray, precision: int) -> np.ndarray:
+        return self.source.host_block(rows, columns, precision)
 
     def sums(
         self,
@@ -68,12 +72,12 @@ class StoredGram(Gram):
         columns: np.ndarray,
         weights: np.ndarray,
         edges: np.ndarray,
-        rung: int,
+        precision: int,
     ) -> Array:
-        return self.source.sums(rows, columns, weights, edges, rung)
+        return self.source.sums(rows, columns, weights, edges, precision)
 
-    def rounding(self, rung: int) -> tuple[Rounding, Rounding]:
-        return self.source.rounding(rung)
+    def rounding(self, precision: int) -> tuple[Rounding, Rounding]:
+        return self.source.rounding(precision)
 
 
 class FullGram(StoredGram):
@@ -87,17 +91,19 @@ class FullGram(StoredGram):
         self.block_cost = 2 * self.backend.read_cost
         self.backend.wait()
 
-    def blocks(self, rows: Lists, columns: Lists, rung: int, out: Any) -> None:
+    def blocks(self, rows: Lists, columns: Lists, precision: int, out: Any) -> None:
         matrix = self.matrix
-        if rung or matrix is None:
-            self.source.blocks(rows, columns, rung, out)
+        if precision or matrix is None:
+            self.source.blocks(rows, columns, precision, out)
         else:
             self.backend.pick(matrix, self._places, rows, columns, out)
 
-    def products(self, rows: Selection, columns: Lists, weights: np.ndarray, rung: int) -> Array:
+    def products(
+        self, rows: Selection, columns: Lists, weights: np.ndarray, precision: int
+    ) -> Array:
         matrix = self.matrix
-        if rung or matrix is None:
-            return self.source.products(rows, columns, weights, rung)
+        if precision or matrix is None:
+            return self.source.products(rows, columns, weights, precision)
         slots = Lists(self.position_of[columns.items], columns.spans[rows.runs.lists])
         return self._add_stored([matrix], rows.runs, slots, weights)
 
@@ -106,7 +112,7 @@ class FullGram(StoredGram):
 
 
 def fill_symmetric(source: Gram, members: np.ndarray) -> Array:
-    """K[members, members] at the first rung, ready for any thread."""
+    """K[members, members] at the first precision, ready for any thread."""
     with source.backend.active():
         matrix = source.block(members, members, 0)
         source.backend.wait()

@@ -25,7 +25,7 @@ TASKS_PER_THREAD = 3
 #: on a GPU needs far more to repay its launch.
 STRIP_ENTRIES, DEVICE_STRIP_ENTRIES = 2**17, 2**24
 
-#: The failures of each enclosing `spread`: any entry stops all the work within it.
+#: The failures of each enclosing `parallel_map`: any entry stops all the work within it.
 _enclosing: ContextVar[tuple[list[BaseException], ...]] = ContextVar("enclosing", default=())
 
 
@@ -61,7 +61,7 @@ def stop_if_abandoned() -> None:
         raise _Abandoned
 
 
-def spread[Item, Result](
+def parallel_map[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], most: int = MOST_THREADS
 ) -> list[Result]:
     """Return `[work(item) for item in items]`, computed on the idle threads, up to `most`."""
@@ -107,7 +107,7 @@ def spread[Item, Result](
 
 
 def pieces(count: int, nanoseconds: float, multiple: int = 1) -> list[slice]:
-    """Cut `count` items, which take `nanoseconds` in all, into tasks for `spread`."""
+    """Cut `count` items, which take `nanoseconds` in all, into tasks for `parallel_map`."""
     if nanoseconds < 2 * SHORTEST_TASK_NS or count <= multiple:
         return [slice(0, count)]
     threads = max(1, thread_count() - _pool.lent)  # This one, and those that it could borrow.
@@ -118,6 +118,6 @@ def pieces(count: int, nanoseconds: float, multiple: int = 1) -> list[slice]:
 
 
 def strips(rows: int, width: int, entries: int = STRIP_ENTRIES) -> list[slice]:
-    """Cut the rows of a matrix into tasks for `spread`, of about `entries` each."""
+    """Cut the rows of a matrix into tasks for `parallel_map`, of about `entries` each."""
     step = max(1, entries // max(width, 1))
     return [slice(start, start + step) for start in range(0, rows, step)]

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from gpusvm.backends.inputs import beside, host_array
 from gpusvm.backends.rows import Matrix
-from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, spread, strips
+from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, parallel_map, strips
 
 
 class DataScale:
@@ -39,7 +39,7 @@ class DataScale:
             means[part], squares[part] = host_array(mean), host_array(deviations.sum(axis=1))
 
         if isinstance(X, np.ndarray):
-            spread(measure, strips(*X.shape))
+            parallel_map(measure, strips(*X.shape))
         elif not sparse.issparse(X):
             for part in strips(len(X), self.features, DEVICE_STRIP_ENTRIES):
                 measure(part)

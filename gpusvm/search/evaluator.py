@@ -19,7 +19,7 @@ from gpusvm.backends.select import CPU
 from gpusvm.estimators.training import Source
 from gpusvm.gram.computed import starts_in_float32
 from gpusvm.gram.plan import budget_bytes
-from gpusvm.host.pool import spread, stop_if_abandoned
+from gpusvm.host.pool import parallel_map, stop_if_abandoned
 from gpusvm.host.resources import thread_count
 from gpusvm.search import wrappers
 from gpusvm.search.chains import Chain, Group
@@ -83,7 +83,7 @@ class Evaluator:
             try:
                 # A narrow kernel has most support vectors, and must not be left to run alone.
                 waiting.sort(key=lambda ready: -_gamma(ready.fitter.job.kernel))
-                spread(follow, waiting, most=MOST_RUNNING)
+                parallel_map(follow, waiting, most=MOST_RUNNING)
             finally:
                 waiting.clear()
                 workspaces.clear()

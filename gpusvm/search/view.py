@@ -49,11 +49,11 @@ class View:
         self.data = TrainingRows(X, kernel)
         #: What fitting records about the columns.
         self.columns = {name: value for name, value in vars(svm).items() if name.endswith("_in_")}
-        bands = [np.arange(self.data.count)]
+        row_sets = [np.arange(self.data.count)]
         if self.classifying:
             classes, targets = checks.labels(svm, y, self.data.count)
-            bands = [np.flatnonzero(targets == number) for number in range(classes.size)]
-        self.values = SharedValues(bands)
+            row_sets = [np.flatnonzero(targets == number) for number in range(classes.size)]
+        self.values = SharedValues(row_sets)
 
     @property
     def nbytes(self) -> int:

@@ -28,18 +28,18 @@ def checked_errors(
     state: State,
     variables: np.ndarray,
     errors: np.ndarray,
-    rung: int,
+    precision: int,
     tolerances: np.ndarray,
     sampled: int = FEW_SAMPLED,
 ) -> np.ndarray:
-    """The errors of `variables`, computed anew on a `rung`.
+    """The errors of `variables`, computed anew on a `precision`.
 
     On a GPU they must agree with the `errors` that it had before, and a sample with the host's.
     `tolerances` has each problem's `tol`, in the units of its errors.
     """
     if not state.backend.remote:
-        return state.fresh_errors(variables, rung)
-    products = state.product(variables, state.coef, rung, afresh=True)
+        return state.fresh_errors(variables, precision)
+    products = state.product(variables, state.coef, precision, afresh=True)
     fresh, harmless = (
         state.without_kernel(variables) + products,
         checking.HARMLESS_SHARE * tolerances,
@@ -63,18 +63,20 @@ def checked_errors(
         first, count = edges[number], edges[number + 1] - edges[number]
         some = first + checking.sample_of(count, max(sampled // numbers.size, 2))
         own = variables[some] - state.problems.ends[number]
-        _compare_with_host(state.part(number), own, products[some], rung, harmless[number])
+        _compare_with_host(state.part(number), own, products[some], precision, harmless[number])
     return fresh
 
 
 def _compare_with_host(
-    part: State, variables: np.ndarray, products: np.ndarray, rung: int, harmless: float
+    part: State, variables: np.ndarray, products: np.ndarray, precision: int, harmless: float
 ) -> None:
     (columns, weights), rows = part.columns_of(part.coef), part.problems.rows[variables]
     sums = columns.items, weights[np.newaxis], columns.spans[0]
-    off = np.abs(products - checking.host_sums(part.gram, rows, *sums, rung).ravel())
+    off = np.abs(products - checking.host_sums(part.gram, rows, *sums, precision).ravel())
     if not (off <= harmless).all():
-        allowed = _most_rounding(part, variables, part.coef, part.noise(variables, part.coef, rung))
+        allowed = _most_rounding(
+            part, variables, part.coef, part.noise(variables, part.coef, precision)
+        )
         what = "its errors differ from the host's"
         checking.require_agreement(part.backend, what, off, np.maximum(allowed, harmless))
 
@@ -104,7 +106,7 @@ def check_round(
                 chosen.variables[span][slots] - state.problems.ends[number],
             )
             tolerances = tol * chosen.found["unit"][number : number + 1]
-            checked_errors(part, own, chosen.slots.errors[span][slots], part.rung, tolerances)
+            checked_errors(part, own, chosen.slots.errors[span][slots], part.precision, tolerances)
             _check_block(
                 part, own, slots, some.values[start : start + side * side].reshape(side, side)
             )
@@ -116,8 +118,10 @@ def _check_block(part: State, variables: np.ndarray, slots: np.ndarray, block: n
     amounts[variables] = weights = 1 + pseudo_random(variables)
     every_slot = Lists.of(np.arange(len(block)))
     found = CPU.stored_products([block], every_slot, Lists.of(slots), weights, exact=True)[0, slots]
-    off = np.abs(found - part.product(variables, amounts, part.rung, afresh=True))
-    allowed = _most_rounding(part, variables, amounts, part.noise(variables, amounts, part.rung))
+    off = np.abs(found - part.product(variables, amounts, part.precision, afresh=True))
+    allowed = _most_rounding(
+        part, variables, amounts, part.noise(variables, amounts, part.precision)
+    )
     checking.require_agreement(
         part.backend, "a kernel block differs from its products", off, allowed
     )

@@ -1,7 +1,7 @@
-"""The certificate: a bound on the true gap, whatever rung the errors were computed on.
+"""The certificate: a bound on the true gap, whatever precision the errors were computed on.
 
 Each error has a noise estimate. Those whose noise could hide a violation are recomputed on a
-higher rung, and what that shows also tests the estimate.
+higher precision, and what that shows also tests the estimate.
 """
 
 import math
@@ -37,19 +37,19 @@ def are_quiet(state: State, units: np.ndarray, candidates: np.ndarray, tol: floa
     """Which `candidates` have so little noise that a computed gap of `tol` keeps the promise.
 
     This certifies many problems at once, by the noise of their worst row. If it might be too much,
-    were all terms to round alike, some errors are tried on the next rung.
+    were all terms to round alike, some errors are tried on the next precision.
     """
     gram, problems, allowed = state.gram, state.problems, (PROMISED_TOLS - 1) * tol * units / 2
-    noise = gram.worst_noise(state.coef, problems.ends, state.rung)
+    noise = gram.worst_noise(state.coef, problems.ends, state.precision)
     quiet = candidates & (noise <= allowed)
-    if state.rung == gram.rungs - 1:
+    if state.precision == gram.precisions - 1:
         return quiet
     at_risk = noise * alignment(problems.sums(state.coef != 0)) > allowed
     if (numbers := (quiet & (at_risk | state.backend.remote)).nonzero()[0]).size:
         tried = probed(np.diff(problems.ends)[numbers]) + problems.ends[numbers, np.newaxis]
         variables = np.unique(tried)
         errors = state.errors[variables]
-        exact = checked_errors(state, variables, errors, state.rung + 1, tol * units)
+        exact = checked_errors(state, variables, errors, state.precision + 1, tol * units)
         off = np.abs(exact - errors)[variables.searchsorted(tried)].max(axis=1)
         quiet[numbers] = off <= CHANCE_SHARE * noise[numbers]
     return quiet
@@ -57,7 +57,7 @@ def are_quiet(state: State, units: np.ndarray, candidates: np.ndarray, tol: floa
 
 def certify(state: State, tol: float) -> Verdict:
     """Make exact, in one problem's `state.errors`, those that matter, and bound the true gap."""
-    problem, found = state.problems, state.survey()[0]
+    problem, found = state.problems, state.optimality()[0]
     allowed, tolerances = PROMISED_TOLS * tol * found["unit"], np.array([tol * found["unit"]])
     unbalanced = _rebalance(state, allowed / 100)
     estimate = state.certified_noise[:] = state.error_noise(state.everyone)
@@ -65,7 +65,7 @@ def certify(state: State, tol: float) -> Verdict:
     left, fixed = np.zeros(estimate.size), problem.lower == problem.upper
 
     while True:
-        excess = state.excess(state.everyone, state.errors, found["levels"])
+        excess = state.excess(state.everyone, state.errors, found["thresholds"])
         doubtful = ~(excess + estimate <= allowed / 2) & ~(estimate <= allowed / 8) & ~exact
         doubtful |= fixed & ~(estimate <= allowed / 2) & ~exact
         if not exact.any() and not estimate.max() < NEGLIGIBLE_SHARE * allowed:
@@ -73,8 +73,8 @@ def certify(state: State, tol: float) -> Verdict:
         if not doubtful.any():
             break
         variables = doubtful.nonzero()[0]
-        rung, rest = _exact_rung(state, variables, allowed / 8)
-        fresh = checked_errors(state, variables, state.errors[variables], rung, tolerances)
+        precision, rest = _exact_precision(state, variables, allowed / 8)
+        fresh = checked_errors(state, variables, state.errors[variables], precision, tolerances)
         with np.errstate(divide="ignore", invalid="ignore"):
             shortfall = np.fmax.reduce(
                 np.abs(fresh - state.errors[variables]) / estimate[variables]
@@ -82,9 +82,9 @@ def certify(state: State, tol: float) -> Verdict:
         state.errors[variables], exact[variables], left[variables] = fresh, True, rest
         if shortfall > TRUSTED_SHARE:
             estimate = estimate * min(shortfall, 1e100) * SIGMAS
-        found = state.survey()[0]
+        found = state.optimality()[0]
 
-    bound = state.survey(np.where(exact, left, estimate) + unbalanced)["gap"][0]
+    bound = state.optimality(np.where(exact, left, estimate) + unbalanced)["gap"][0]
     return Verdict(found["gap"] / found["unit"], bound / found["unit"])
 
 
@@ -106,17 +106,19 @@ def _rebalance(state: State, negligible: float) -> np.ndarray | float:
         harm = abs(drift) * magnitudes + np.spacing(np.abs(coef)) * typical
         at, change = np.where(fits, harm, np.inf).argmin(), np.zeros(coef.size)
         change[at], coef[at] = mended[at] - coef[at], mended[at]
-        state.errors += state.product(state.everyone, change, state.rung)
+        state.errors += state.product(state.everyone, change, state.precision)
     return abs(math.fsum(coef[coef != 0])) * magnitudes * typical
 
 
-def _exact_rung(state: State, variables: np.ndarray, negligible: float) -> tuple[int, np.ndarray]:
-    """The first higher rung whose noise is negligible, or else the top; and that noise."""
-    top = state.gram.rungs - 1
-    for rung in range(state.rung + 1, top):
-        if (noise := state.noise(variables, state.coef, rung)).max() <= negligible:
-            return rung, noise
-    # Nothing is more exact than the top rung, so it gets half the allowance for chance; and where
+def _exact_precision(
+    state: State, variables: np.ndarray, negligible: float
+) -> tuple[int, np.ndarray]:
+    """The first higher precision whose noise is negligible, or else the top; and that noise."""
+    top = state.gram.precisions - 1
+    for precision in range(state.precision + 1, top):
+        if (noise := state.noise(variables, state.coef, precision)).max() <= negligible:
+            return precision, noise
+    # Nothing is more exact than the top precision, so it gets half the allowance for chance; and where
     # the estimate's bound on kernel values is too loose, their real sizes decide.
     noise = state.noise(variables, state.coef, top) / 2
     loud, support = np.flatnonzero(~(noise <= negligible)), state.coef.nonzero()[0]

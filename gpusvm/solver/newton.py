@@ -45,7 +45,7 @@ def newton_step(
     variables: np.ndarray,
     errors: np.ndarray,
     size: int,
-    levels: np.ndarray,
+    thresholds: np.ndarray,
     turn: int,
 ) -> NewtonStep | None:
     """A step on up to `size` of one problem's free `variables`, whose `errors` it may overwrite.
@@ -57,7 +57,7 @@ def newton_step(
     if problem.separable is not None:
         bend = problem.separable.take(variables).derivatives(state.coef[variables])[1]
     if variables.size > size:
-        promise = state.excess(variables, errors, levels) / np.sqrt(bend if bend.any() else 1)
+        promise = state.excess(variables, errors, thresholds) / np.sqrt(bend if bend.any() else 1)
         draw = promise / (pseudo_random(variables * (2 * turn + 1)) + 1e-9)
         some = np.sort(np.argpartition(-draw, size)[:size])
         variables, errors, bend = variables[some], errors[some], bend[some]
@@ -75,8 +75,10 @@ def newton_step(
     rows = problem.rows[variables]
     with serial_blas(), np.errstate(all="ignore"):
         stop_if_abandoned()  # There may have been a wait for BLAS.
-        kernel = state.gram.block(rows, rows, state.gram.rungs - 1).astype(np.float64, copy=False)
-        magnitude, relative = state.gram.rounding(state.gram.rungs - 1)[0].take(rows)
+        kernel = state.gram.block(rows, rows, state.gram.precisions - 1).astype(
+            np.float64, copy=False
+        )
+        magnitude, relative = state.gram.rounding(state.gram.precisions - 1)[0].take(rows)
         noise = SIGMAS * rows.size**0.5 * magnitude**2 * relative  # Keeps the matrix definite.
         _centre(kernel, int(noise.argmin()))
         best = None

@@ -13,11 +13,11 @@ import numpy as np
 from gpusvm.gram.base import Gram
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.solver.newton import MOST_VARIABLES, NewtonStep, newton_cost
-from gpusvm.solver.pair_steps import Run
 from gpusvm.solver.problem import Settings
 from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
+from gpusvm.solver.smo.pair_steps import Run
+from gpusvm.solver.smo.subproblem import LARGEST_WORKING_SET
 from gpusvm.solver.state import State
-from gpusvm.solver.subproblem import LARGEST_WORKING_SET
 
 #: Nanoseconds that a pair step spends on each variable of its working set, and how many
 #: variables its fixed part is worth.
@@ -213,7 +213,7 @@ class Pacing:
             read_cost=backend.read_cost,
             value_cost=value_cost(gram),
             times_cost=gram.times_cost,
-            largest_set=math.sqrt(block_bytes / np.dtype(gram.dtype(state.rung)).itemsize),
+            largest_set=math.sqrt(block_bytes / np.dtype(gram.dtype(state.precision)).itemsize),
             largest_whole=largest_single_block(gram, round_cost) if backend.remote else 0,
             largest_newton=self._largest_newton,
         )
@@ -221,7 +221,12 @@ class Pacing:
 
     def _suits_resident_block(self, active: ActiveVariables) -> bool:
         state, problems = active.state, active.state.problems
-        if not active.memory.resident or state.rung or active.shrunk or self.paces["outstayed"][0]:
+        if (
+            not active.memory.resident
+            or state.precision
+            or active.shrunk
+            or self.paces["outstayed"][0]
+        ):
             return False
         if not problems.repeats_rows:
             return True

@@ -39,7 +39,7 @@ class Problems:
     edges: np.ndarray
     #: The term g, if there is one.
     separable: Separable | None = None
-    #: The gap is measured in this unit; None means ρ, half the distance of the groups' levels.
+    #: The gap is measured in this unit; None means ρ, half the distance of the groups' thresholds.
     unit: float | None = 1.0
     #: Whether it may have no answer: if w = 0 or, with a separable term, if βᵀKβ falls without end.
     needs_margin: bool = False
@@ -144,7 +144,11 @@ SUMMARY = np.dtype(
         ("unit", "f8"),
         ("objective", "f8"),
         ("squared_norm", "f8"),  # βᵀKβ = ‖w‖².
-        ("levels", "f8", 2),  # The error that a group's free variables share: the first, the last.
+        (
+            "thresholds",
+            "f8",
+            2,
+        ),  # The error that a group's free variables share: the first, the last.
     ]
 )
 

@@ -17,7 +17,7 @@ from gpusvm.solver.steps import Change
 
 #: The gap is compared with the rounding once in this many rounds.
 ROUNDS_PER_CHECK = 8
-#: Rounds that do not lower the gap, before we ask whether this rung ever will.
+#: Rounds that do not lower the gap, before we ask whether this precision ever will.
 PATIENCE = 300
 #: Hulls that are nearer than this, squared and relative to the rows' size, meet as far as float64
 #: can tell: separating them would take coefficients whose rounding exceeds the tolerance.
@@ -31,9 +31,9 @@ class Ending(IntEnum):
     """Why a problem's rounds stopped."""
 
     SMALL_GAP = auto()
-    #: The gap is down to the rung's rounding, so the errors need a look.
+    #: The gap is down to the precision's rounding, so the errors need a look.
     NOISE = auto()
-    #: This rung can do no more.
+    #: This precision can do no more.
     STUCK = auto()
     STEP_LIMIT = auto()
     TIME_LIMIT = auto()
@@ -61,7 +61,7 @@ class Progress:
 
     def resume(self, state: State, numbers: np.ndarray) -> None:
         """Run those of these problems that the host's errors give no reason to stop."""
-        found = state.survey()
+        found = state.optimality()
         gaps = (found["gap"] / found["unit"])[numbers]
         ended = (gaps <= self.settings.tol) | (time.monotonic() >= self.settings.deadline)
         if ended.any():
@@ -129,11 +129,13 @@ class Progress:
         """Whether each running gap is within the rounding of a quarter of its set's errors."""
         problems, limits = state.problems, SIGMAS * chosen.found["gap"]
         change = state.coef - self._exact_at
-        loud = (state.gram.worst_noise(change, problems.ends, state.rung) > limits)[self.running]
+        loud = (state.gram.worst_noise(change, problems.ends, state.precision) > limits)[
+            self.running
+        ]
         for at in loud.nonzero()[0]:
             number = self.running[at]
             members, span = _members(state, chosen, number), problems.span(number)
-            noise = state.part(number).noise(members, change[span], state.rung)
+            noise = state.part(number).noise(members, change[span], state.precision)
             loud[at] = np.count_nonzero(noise > limits[number]) > noise.size / 4
         return loud
 
@@ -146,7 +148,7 @@ class Progress:
         )
         falling = objective < self._best_objectives[number] - 1e-12 * abs(objective)
         self._best_objectives[number], self._turn_of_best[number] = objective, self.turn
-        noise = part.noise(members, part.coef, part.rung).max(initial=0)
+        noise = part.noise(members, part.coef, part.precision).max(initial=0)
         # A step smaller than a coefficient's last digit lowers the objective only on paper.
         grain = np.spacing(np.abs(part.coef)) * part.magnitudes() ** 2
         noise = max(noise, grain[members].max(initial=0))

@@ -9,7 +9,7 @@ import numpy as np
 from gpusvm.gram.base import Gram
 from gpusvm.host.lanes import PADDING
 from gpusvm.solver.problem import Problems
-from gpusvm.solver.subproblem import LARGEST_WORKING_SET, padded_rows
+from gpusvm.solver.smo.subproblem import LARGEST_WORKING_SET, padded_rows
 
 #: The coefficients' fixed sum limits how many can leave zero: with one class a tenth of the rows,
 #: a fifth. If that share is below this, most of the block would never be read.

@@ -1,7 +1,7 @@
 """Working-set SMO, for problems that share their rounds.
 
-They descend on the fastest rung, and are then certified. A problem whose true gap is too wide goes
-on from its corrected errors, and one rung up when that stops helping.
+They descend on the fastest precision, and are then certified. A problem whose true gap is too wide goes
+on from its corrected errors, and one precision up when that stops helping.
 """
 
 import logging
@@ -25,18 +25,18 @@ from gpusvm.solver.workspace import Workspace
 logger = logging.getLogger("gpusvm")
 
 _LIMITS = {Ending.STEP_LIMIT: Status.STEP_LIMIT, Ending.TIME_LIMIT: Status.TIME_LIMIT}
-#: A rung is kept while each descent on it cuts the true gap to this share.
+#: A precision is kept while each descent on it cuts the true gap to this share.
 USEFUL_CUT = 0.5
-#: Fruitless descents on the top rung before the fit ends with a warning.
+#: Fruitless descents on the top precision before the fit ends with a warning.
 LAST_TRIES = 4
 
 #: What the descents of one problem have come to.
 _ATTEMPT = np.dtype(
     [
         ("status", "i8"),
-        ("rung", "i8"),
+        ("precision", "i8"),
         ("stale", "?"),  # Whether its errors must be computed anew.
-        ("best", "f8"),  # The least true gap on this rung.
+        ("best", "f8"),  # The least true gap on this precision.
         ("fruitless", "i8"),
     ]
 )
@@ -111,14 +111,14 @@ def solve_in_rounds(
 def _keep_promise(
     state: State, progress: Progress, pacing: Pacing, memory: BlockMemory, attempts: np.ndarray
 ) -> None:
-    """Descend and certify, on higher rungs as needed, until the promise is kept or cannot be."""
+    """Descend and certify, on higher precisions as needed, until the promise is kept or cannot be."""
     tol, exact_at = progress.settings.tol, np.zeros(state.coef.size)
     while (unsolved := attempts["status"] == Status.UNSOLVED).any():
-        state.rung = int(attempts["rung"][unsolved].min())
-        numbers = (unsolved & (attempts["rung"] == state.rung)).nonzero()[0]
+        state.precision = int(attempts["precision"][unsolved].min())
+        numbers = (unsolved & (attempts["precision"] == state.precision)).nonzero()[0]
         if (stale := numbers[attempts["stale"][numbers]]).size:
             variables = state.variables_of(stale)
-            state.replace_errors(variables, state.fresh_errors(variables, state.rung))
+            state.replace_errors(variables, state.fresh_errors(variables, state.precision))
             attempts["stale"][stale] = False
 
         progress.begin(state, numbers, exact_at)
@@ -146,14 +146,14 @@ def _recompute_and_certify(
     tol, variables = progress.settings.tol, state.variables_of(numbers)
     small = np.zeros(attempts.size, bool)
     small[numbers] = progress.endings[numbers] == Ending.SMALL_GAP
-    found = state.survey()
+    found = state.optimality()
     audit.check_gaps(state, found[numbers], progress.gaps[numbers], tol)
     before = state.errors[variables]
     fresh = audit.checked_errors(
-        state, variables, before, state.rung, tol * found["unit"], audit.SAMPLED
+        state, variables, before, state.precision, tol * found["unit"], audit.SAMPLED
     )
     state.replace_errors(variables, fresh)
-    found = state.survey()
+    found = state.optimality()
     small &= (found["gap"] <= tol * found["unit"]) & (state.problems.separable is None)
     if state.problems.needs_margin:
         small &= ~have_no_solution(state, state.objectives())
@@ -167,7 +167,7 @@ def _judge(state: State, ending: Ending, attempt: np.void, tol: float) -> None:
     if ending in _LIMITS:
         attempt["status"] = _LIMITS[ending]
         return
-    (gap, bound), at_top = certify(state, tol), state.rung == state.gram.rungs - 1
+    (gap, bound), at_top = certify(state, tol), state.precision == state.gram.precisions - 1
     if state.problems.needs_margin and have_no_solution(state, state.objectives())[0]:
         if at_top:
             attempt["status"] = Status.NO_MARGIN
@@ -180,8 +180,12 @@ def _judge(state: State, ending: Ending, attempt: np.void, tol: float) -> None:
     useful = gap < USEFUL_CUT * attempt["best"] and ending is not Ending.STUCK
     attempt["best"] = min(attempt["best"], gap)
     if not (useful or at_top):
-        logger.debug("The true gap is %.3g; going on at rung %d.", gap, state.rung + 1)
-        attempt["rung"], attempt["best"], attempt["stale"] = state.rung + 1, math.inf, True
+        logger.debug("The true gap is %.3g; going on at precision %d.", gap, state.precision + 1)
+        attempt["precision"], attempt["best"], attempt["stale"] = (
+            state.precision + 1,
+            math.inf,
+            True,
+        )
     elif not useful:
         attempt["fruitless"] += 1
         if attempt["fruitless"] == LAST_TRIES:

@@ -9,8 +9,8 @@ from gpusvm.gram.active_set import ActiveSet, Blocks, Layout, Moves, Slots
 from gpusvm.gram.local_set import BlockMemory, LocalActiveSet
 from gpusvm.gram.remote_set import RemoteActiveSet
 from gpusvm.host.jit import compiled
+from gpusvm.solver.optimality import Box, gather, optimality
 from gpusvm.solver.state import State
-from gpusvm.solver.survey import Box, gather, survey
 
 #: Errors start out equal, and taking the first rows of sorted data makes a poor working set. So
 #: ties are broken by a fixed pseudo-random amount: this share of the tolerance.
@@ -24,7 +24,7 @@ class WorkingSets(NamedTuple):
     #: For each slot, a variable or EMPTY.
     variables: np.ndarray
     box: Box
-    #: A SURVEY for each problem.
+    #: A OPTIMALITY for each problem.
     found: np.ndarray
 
 
@@ -54,7 +54,7 @@ class ActiveVariables:
         self.position_of[variables] = np.arange(variables.size)
         _fill_status(state.box, variables, status)
         layout = Layout(*state.rows_of(variables), self.edges, problems.groups_each)
-        contents = state.gram, state.rung, layout, state.errors[variables], status
+        contents = state.gram, state.precision, layout, state.errors[variables], status
         self.device: ActiveSet = (
             RemoteActiveSet(*contents)
             if state.backend.remote
@@ -67,7 +67,7 @@ class ActiveVariables:
     def described(self, slots: Slots) -> WorkingSets:
         state, variables = self.state, self._lookup[slots.positions]
         gather(state.box, variables, box := Box(*np.empty((3, variables.size))))
-        found = survey(state.terms, box, slots.edges, slots.errors)
+        found = optimality(state.terms, box, slots.edges, slots.errors)
         return WorkingSets(slots, variables, box, found)
 
     def blocks(self, chosen: WorkingSets) -> list[Blocks]:
@@ -108,7 +108,7 @@ class ActiveVariables:
         for variables, support, coef in self._shrunk:
             change = state.coef.copy()
             change[support] -= coef
-            state.errors[variables] += state.product(variables, change, state.rung)
+            state.errors[variables] += state.product(variables, change, state.precision)
 
 
 @compiled

@@ -15,12 +15,12 @@ from gpusvm.gram.base import Gram
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.streams import add_whole_rows
 from gpusvm.solver.certificate import are_quiet
+from gpusvm.solver.optimality import OPTIMALITY, Box, Terms, gather, scan
 from gpusvm.solver.pacing import AIM, DEEPEST_CUT, most_steps
-from gpusvm.solver.pair_steps import Run, WorkingSet, take_pair_steps
 from gpusvm.solver.problem import HISTORY, Problems, Settings, Solutions, Status
+from gpusvm.solver.smo.pair_steps import Run, WorkingSet, take_pair_steps
+from gpusvm.solver.smo.subproblem import padded_rows, scratch_for
 from gpusvm.solver.state import State
-from gpusvm.solver.subproblem import padded_rows, scratch_for
-from gpusvm.solver.survey import SURVEY, Box, Terms, gather, scan
 from gpusvm.solver.workspace import Workspace
 
 #: Errors are recomputed between runs of pair steps, which track them only in the block's precision.
@@ -77,7 +77,7 @@ def solve_small(
     side = int(sides.max())
     vectors = np.empty((2, side), int), np.empty((5, side))
     scratch = _Scratch(
-        *vectors, np.zeros(3, int), np.empty(1, SURVEY), scratch_for(side, kernels.dtype)
+        *vectors, np.zeros(3, int), np.empty(1, OPTIMALITY), scratch_for(side, kernels.dtype)
     )
     history, runs = np.empty((summary.size, MOST_RUNS + 1), HISTORY), np.empty(summary.size, int)
     limits = float(settings.tol), float(settings.max_steps), settings.second_order
@@ -131,11 +131,13 @@ def _solve_each(
             if not tol < now.gap < np.inf or run == MOST_RUNS or steps >= budget:
                 break
             target = max(AIM * tol * found.unit, DEEPEST_CUT * found.gap)
-            chosen = WorkingSet(box, errors, kernel, edges[1], (found.levels[0], found.levels[1]))
+            chosen = WorkingSet(
+                box, errors, kernel, edges[1], (found.thresholds[0], found.thresholds[1])
+            )
             limits = Run(target, budget - steps, second_order)
             steps += take_pair_steps(chosen, None, limits, box.coef, scratch.subproblem)[0]
         result.steps, result.gap, result.unit = steps, now.gap, found.unit
-        result.levels[0], result.levels[1] = found.levels[0], found.levels[1]
+        result.thresholds[0], result.thresholds[1] = found.thresholds[0], found.thresholds[1]
 
 
 @subroutine

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusvm.gram.base import Gram
 from gpusvm.host.lanes import PADDING
-from gpusvm.host.pool import SHORTEST_TASK_NS, spread
+from gpusvm.host.pool import SHORTEST_TASK_NS, parallel_map
 from gpusvm.solver.pacing import batch_values, largest_single_block
 from gpusvm.solver.problem import Problems, Round, Settings, Solutions, Status
 from gpusvm.solver.progress import Observer, Progress
@@ -73,7 +73,7 @@ def _run[Task](
     # that are not repeatable must be asked for in a fixed order.
     cost = float(sizes @ sizes) * (gram.block_cost + 1)
     if tasks and gram.repeatable and cost >= len(tasks) * SHORTEST_TASK_NS:
-        spread(work, tasks)
+        parallel_map(work, tasks)
     else:
         for task in tasks:
             work(task)
@@ -136,8 +136,8 @@ def _finish(
     if problems.no_margin and (summary["status"] == Status.NO_MARGIN).any():
         raise ValueError(problems.no_margin)
 
-    found = state.survey()
-    summary["steps"], summary["levels"] = progress.steps, found["levels"]
+    found = state.optimality()
+    summary["steps"], summary["thresholds"] = progress.steps, found["thresholds"]
     summary["gap"], summary["unit"] = found["gap"] / found["unit"], found["unit"]
     summary["objective"], summary["squared_norm"] = state.objectives(), state.squared_norms()
     out.coef[variables], out.errors[variables] = state.coef, state.errors - state.slopes()

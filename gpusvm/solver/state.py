@@ -9,8 +9,8 @@ import numpy as np
 from gpusvm.backends.base import Lists
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import noise
+from gpusvm.solver.optimality import Box, fill_excess, optimality, terms_of
 from gpusvm.solver.problem import Problems
-from gpusvm.solver.survey import Box, fill_excess, survey, terms_of
 
 
 class State:
@@ -24,9 +24,9 @@ class State:
     ) -> None:
         self.gram, self.problems, self.backend = gram, problems, gram.backend
         self.coef, self.errors, self.terms = coef, errors, terms_of(problems)
-        #: The rung of the errors that are being worked on.
-        self.rung = 0
-        #: The quickest source of that rung's products.
+        #: The precision of the errors that are being worked on.
+        self.precision = 0
+        #: The quickest source of that precision's products.
         self.quickest = gram
         #: Errors that were carried over from another β keep that one's noise. Errors that have been
         #: certified keep the noise that the certificate found.
@@ -63,11 +63,11 @@ class State:
         change = self.coef if self.carried_coef is None else self.coef - self.carried_coef
         np.add(errors, self.slopes(), out=self.errors)
         if change.any():
-            self.errors += self.product(self.everyone, change, self.rung)
+            self.errors += self.product(self.everyone, change, self.precision)
 
-    def fresh_errors(self, variables: np.ndarray, rung: int) -> np.ndarray:
+    def fresh_errors(self, variables: np.ndarray, precision: int) -> np.ndarray:
         """The errors of `variables`, computed anew."""
-        return self.without_kernel(variables) + self.product(variables, self.coef, rung)
+        return self.without_kernel(variables) + self.product(variables, self.coef, precision)
 
     def replace_errors(self, variables: np.ndarray, errors: np.ndarray) -> None:
         """Go on from `errors` that were computed anew, and so have no noise but their own."""
@@ -89,7 +89,7 @@ class State:
         return 0.0 if separable is None else separable.derivatives(self.coef)[0]
 
     def product(
-        self, variables: np.ndarray, amounts: np.ndarray, rung: int, afresh: bool = False
+        self, variables: np.ndarray, amounts: np.ndarray, precision: int, afresh: bool = False
     ) -> np.ndarray:
         """(K @ amounts)[variables], for `amounts` of every variable.
 
@@ -98,9 +98,11 @@ class State:
         (rows, entries), (columns, weights) = self.rows_of(variables), self.columns_of(amounts)
         if afresh:
             rows, columns, weights = _reversed(rows), _reversed(columns), weights[::-1].copy()
-            product = self.gram.unstored.times(rows, columns, weights, rung)[::-1]
+            product = self.gram.unstored.times(rows, columns, weights, precision)[::-1]
         else:
-            product = (self.gram if rung else self.quickest).times(rows, columns, weights, rung)
+            product = (self.gram if precision else self.quickest).times(
+                rows, columns, weights, precision
+            )
         return product[entries] if entries.size else product
 
     def rows_of(self, variables: np.ndarray) -> tuple[Lists, np.ndarray]:
@@ -127,9 +129,9 @@ class State:
         halves = np.diff(self.problems.ends)[:, np.newaxis] // 2
         return self.everyone - (halves * [0, 1]).repeat(halves.repeat(2))
 
-    def survey(self, margins: np.ndarray | None = None) -> np.ndarray:
+    def optimality(self, margins: np.ndarray | None = None) -> np.ndarray:
         """Survey the host's errors."""
-        return survey(self.terms, self.box, self.problems.edges, self.errors, margins)
+        return optimality(self.terms, self.box, self.problems.edges, self.errors, margins)
 
     def free(self, variables: np.ndarray | slice) -> np.ndarray:
         """Which of `variables` lie strictly within their bounds."""
@@ -138,7 +140,7 @@ class State:
 
     def magnitudes(self) -> np.ndarray:
         """For each variable, the m of its row: K[i, j] is at most mᵢ·mⱼ in size."""
-        return self.gram.rounding(self.rung)[0].magnitude[self.problems.rows]
+        return self.gram.rounding(self.precision)[0].magnitude[self.problems.rows]
 
     def squared_norms(self) -> np.ndarray:
         """Each problem's βᵀKβ, from the host's errors."""
@@ -154,25 +156,29 @@ class State:
 
     # The rest is for the state of one problem.
 
-    def noise(self, variables: np.ndarray, amounts: np.ndarray, rung: int) -> np.ndarray:
+    def noise(self, variables: np.ndarray, amounts: np.ndarray, precision: int) -> np.ndarray:
         """How far `product` may be off."""
-        rounding, (columns, weights) = self.gram.rounding(rung)[0], self.columns_of(amounts)
+        rounding, (columns, weights) = self.gram.rounding(precision)[0], self.columns_of(amounts)
         rows = self.problems.rows[variables]
         return noise(rounding.take(rows), rounding.take(columns.items), weights)
 
     def error_noise(self, variables: np.ndarray) -> np.ndarray:
         """How far the errors of `variables` may be off."""
         worst = np.maximum(
-            self.noise(variables, self.coef, self.rung), self.certified_noise[variables]
+            self.noise(variables, self.coef, self.precision), self.certified_noise[variables]
         )
         if self.carried_coef is None:
             return worst
-        return np.maximum(worst, self.noise(variables, self.carried_coef, self.rung))
+        return np.maximum(worst, self.noise(variables, self.carried_coef, self.precision))
 
-    def excess(self, variables: np.ndarray, errors: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """How far the variables' errors lie on the wrong side of their group's level."""
+    def excess(
+        self, variables: np.ndarray, errors: np.ndarray, thresholds: np.ndarray
+    ) -> np.ndarray:
+        """How far the variables' errors lie on the wrong side of their group's threshold."""
         out = np.empty(variables.size)
-        fill_excess(self.box, variables, errors, self.problems.split, tuple(levels.tolist()), out)
+        fill_excess(
+            self.box, variables, errors, self.problems.split, tuple(thresholds.tolist()), out
+        )
         return out
 
 

@@ -8,15 +8,15 @@ from gpusvm.backends.choosing import EMPTY
 from gpusvm.gram.active_set import Blocks
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.lanes import CACHE_LINE, prefetch
-from gpusvm.host.pool import pieces, spread
+from gpusvm.host.pool import parallel_map, pieces
 from gpusvm.solver.losses import Separable
 from gpusvm.solver.newton import newton_step
+from gpusvm.solver.optimality import Box
 from gpusvm.solver.pacing import STEP_COST, Outcome, Pacing, Rules, learn, plan_run
-from gpusvm.solver.pair_steps import WorkingSet, take_pair_steps
 from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
+from gpusvm.solver.smo.pair_steps import WorkingSet, take_pair_steps
+from gpusvm.solver.smo.subproblem import scratch_for
 from gpusvm.solver.state import State
-from gpusvm.solver.subproblem import scratch_for
-from gpusvm.solver.survey import Box
 
 #: A block from a GPU lies in main memory, where pair steps would wait for one row after another.
 #: Up to this size it is first streamed into the processor's second-level cache.
@@ -57,7 +57,7 @@ def pair_steps(
         _step_each(chosen, ends, by_slot, some, *pacers, out, moves, scratch)
 
     tasks = blocks if count == 1 else [task for each in blocks for task in _tasks(each, sides)]
-    spread(run, tasks)
+    parallel_map(run, tasks)
     moves = moves.nonzero()[0]
     variables, coef = chosen.variables[moves], out.coef[moves]
     if loss is not None:
@@ -102,8 +102,8 @@ def _step_each(
                 prefetch(kernel, entry)
         box = Box(chosen.box.coef[span], chosen.box.lower[span], chosen.box.upper[span])
         first = chosen.slots.edges[number * each + 1] - ends[number]
-        levels = found.levels[0], found.levels[1]
-        working_set = WorkingSet(box, chosen.slots.errors[span], kernel, first, levels)
+        thresholds = found.thresholds[0], found.thresholds[1]
+        working_set = WorkingSet(box, chosen.slots.errors[span], kernel, first, thresholds)
         variables, stepped, size = chosen.variables[span], out.coef[span], 0
         for k in variables:
             size += k != EMPTY
@@ -136,7 +136,7 @@ def _count_moves(
         freed += int((lower < stepped[slot]) & (stepped[slot] < upper))
         freed -= int((lower < coef) & (coef < upper))
         is_new = (ages[variables[slot]] == 0) & (variables[slot] != EMPTY)
-        above = before.errors[slot] - before.levels[0 if slot < before.first else 1]
+        above = before.errors[slot] - before.thresholds[0 if slot < before.first else 1]
         new, new_moved = new + is_new, new_moved + (is_new & moves[slot])
         new_violating += is_new & (((above > 0) & (coef > lower)) | ((above < 0) & (coef < upper)))
     return moved, freed, new, new_moved, new_violating
@@ -154,8 +154,10 @@ def newton_steps(
     for number in due:
         part, first = state.part(number), state.problems.ends[number]
         free = part.free(slice(None)).nonzero()[0]
-        size, levels = int(paces["newton"][number]), chosen.found["levels"][number]
-        step = newton_step(part, free, errors[active.position_of[first + free]], size, levels, turn)
+        size, thresholds = int(paces["newton"][number]), chosen.found["thresholds"][number]
+        step = newton_step(
+            part, free, errors[active.position_of[first + free]], size, thresholds, turn
+        )
         pacing.after_newton(number, step)
         if step:
             lower, upper = part.problems.lower[step.variables], part.problems.upper[step.variables]

@@ -9,10 +9,10 @@ from gpusvm.gram.active_set import Slots
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.lanes import PADDING
 from gpusvm.host.ranking import cut_off, pseudo_random
+from gpusvm.solver.optimality import Box
 from gpusvm.solver.pacing import Pacing
 from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
-from gpusvm.solver.subproblem import padded
-from gpusvm.solver.survey import Box
+from gpusvm.solver.smo.subproblem import padded
 
 #: Buckets for each violator that is wanted. With this many, 94% of the worst are found.
 BUCKETS_PER_VIOLATOR = 8

@@ -48,7 +48,9 @@ def test_a_round_is_five_launches_and_one_exchange(each_round, monkeypatch, mode
     X, y = make_data(700, classes=classes)
     X = {"sparse": sparse.csr_array(X), "precomputed": gaussian(X, X)}.get(way, X)
     if way == "cached":
-        monkeypatch.setattr(plan, "hold", lambda gram, bands, *_: CachedGram(gram, bands, 400))
+        monkeypatch.setattr(
+            plan, "hold", lambda gram, row_sets, *_: CachedGram(gram, row_sets, 400)
+        )
     model.set_params(
         kernel=way if way in ("linear", "precomputed") else "rbf",
         kernel_matrix="full" if way == "full" else "blocked",

@@ -53,14 +53,14 @@ def test_text_stays_text(gpusvm, customers):
 
 
 def test_many_classes(gpusvm, customers):
-    customers["band"] = pd.cut(customers.months, 3, labels=["new", "mid", "old"]).astype(str)
-    customers.to_csv("bands.csv", index=False)
-    gpusvm("train -b 1 bands.csv model")
-    gpusvm("predict bands.csv model out.tsv")
+    customers["row_set"] = pd.cut(customers.months, 3, labels=["new", "mid", "old"]).astype(str)
+    customers.to_csv("row_sets.csv", index=False)
+    gpusvm("train -b 1 row_sets.csv model")
+    gpusvm("predict row_sets.csv model out.tsv")
     out = pd.read_csv("out.tsv", sep="\t")
     assert out.prediction.tolist() == load("model").predict(customers).tolist()
-    assert out.probability_old[customers.band == "old"].mean() > 0.9
-    assert out.score_new[customers.band == "new"].mean() > 1.9
+    assert out.probability_old[customers.row_set == "old"].mean() > 0.9
+    assert out.score_new[customers.row_set == "new"].mean() > 1.9
 
 
 @pytest.mark.parametrize("columns", [["months", "plan"], ["months"]])

@@ -43,7 +43,9 @@ def record(monkeypatch, owner, name):
 def hold_as(monkeypatch, how):
     """Make fits hold their matrix `how`. Returns the parameters and a list of the matrices."""
     if how is CachedGram:  # Whatever the cost model says, and with too little room for all.
-        monkeypatch.setattr(plan, "hold", lambda gram, bands, *_: CachedGram(gram, bands, 600))
+        monkeypatch.setattr(
+            plan, "hold", lambda gram, row_sets, *_: CachedGram(gram, row_sets, 600)
+        )
     return {"kernel_matrix": "full" if how is FullGram else "blocked"}, record(
         monkeypatch, plan, "hold"
     )
@@ -117,7 +119,7 @@ def test_equal_rows_are_merged_and_shared_out_again(model, layout, device, monke
     X, y = layout(rows[repeats]), targets(model, rows, classes=3)
     monkeypatch.setattr(plan, "hold", mock.Mock(wraps=plan.hold))
     fit_right(model.set_params(device=device), X, None if y is None else y[repeats], weights)
-    assert sum(band.size for band in plan.hold.call_args.args[1]) <= 200
+    assert sum(row_set.size for row_set in plan.hold.call_args.args[1]) <= 200
     assert_array_equal(oracle.dense(model.support_vectors_), rows[repeats][model.support_])
 
 

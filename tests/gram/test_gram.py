@@ -35,8 +35,8 @@ def computed(backend, rows=X, kernel=None):
     return TrainingRows(rows, kernel).source(backend, kernel, single=True, balanced=False).gram
 
 
-def times(gram, rows, columns, weights, rung=0):
-    return gram.times(Lists.of(rows), Lists.of(columns), weights, rung)
+def times(gram, rows, columns, weights, precision=0):
+    return gram.times(Lists.of(rows), Lists.of(columns), weights, precision)
 
 
 WAYS = {
@@ -56,14 +56,14 @@ def test_blocks_and_products(way, shape, backend):
     gram, random = WAYS[way](backend), np.random.default_rng(0)
     rows, columns = (random.permutation(130)[:size] for size in shape)
     weights, expected = random.normal(size=(2, shape[1])), K[np.ix_(rows, columns)]
-    for rung in [*range(gram.rungs), "economised"]:
-        if rung == "economised":
+    for precision in [*range(gram.precisions), "economised"]:
+        if precision == "economised":
             gram.economise()
-            rung = 0
-        atol = 1e-5 if rung == 0 and gram.itemsize == 4 else 1e-13
-        assert_allclose(backend.to_host(gram.block(rows, columns, rung)), expected, atol=atol)
-        assert_allclose(gram.host_block(rows, columns, rung), expected, atol=1e-13)
-        product = times(gram, rows, columns, weights[0], rung)
+            precision = 0
+        atol = 1e-5 if precision == 0 and gram.itemsize == 4 else 1e-13
+        assert_allclose(backend.to_host(gram.block(rows, columns, precision)), expected, atol=atol)
+        assert_allclose(gram.host_block(rows, columns, precision), expected, atol=1e-13)
+        product = times(gram, rows, columns, weights[0], precision)
         assert_allclose(product, expected @ weights[0], atol=atol, strict=True)
     cut = shape[1] // 3
     sums = gram.sums(rows, columns, weights, np.array([0, cut, shape[1]]), 0)
@@ -123,25 +123,27 @@ def test_the_rounding_estimate_covers_every_row(kernel, layout, offset, backend)
     gram = computed(backend, layout(rows), kernel)
     K = oracle.kernel_function(kernel, rows)(rows, rows)
     exact, slack = K @ weights, 1e-14 * np.abs(K) @ np.abs(weights)
-    for rung in range(gram.rungs):
-        errors = np.abs(times(gram, ALL, ALL, weights, rung) - exact)
-        assert (errors <= noise(*gram.rounding(rung), weights) + slack).all()
+    for precision in range(gram.precisions):
+        errors = np.abs(times(gram, ALL, ALL, weights, precision) - exact)
+        assert (errors <= noise(*gram.rounding(precision), weights) + slack).all()
     sums = Sums(gram, ALL, weights[np.newaxis], np.array([0, 130]), 0.01, checked=16).accurate(ALL)
     assert (np.abs(sums.ravel() - exact) <= 0.01 + slack).all()
 
 
 def test_cheap_values_are_not_stored_unless_that_is_asked_for():
     source = computed(choose_backend("cpu", 0), normal(5000, 2))
-    bands = [np.arange(5000)]
-    assert plan.hold(source, bands, np.array([5000]), "auto", None) is source
+    row_sets = [np.arange(5000)]
+    assert plan.hold(source, row_sets, np.array([5000]), "auto", None) is source
     assert isinstance(plan.hold(source, [ALL], np.array([130]), "full", None), FullGram)
 
 
 def test_dear_values_are_stored_as_the_budget_allows():
-    source, bands = computed(choose_backend("cpu", 0), normal(4000, 500)), [np.arange(4000)]
+    source, row_sets = computed(choose_backend("cpu", 0), normal(4000, 500)), [np.arange(4000)]
     assert isinstance(plan.hold(source, [ALL], np.array([130]), "auto", None), FullGram)
     assert (
-        0 < plan.hold(source, bands, np.array([4000]), "auto", 30).capacity * 4000 * 4 <= 30 * 2**20
+        0
+        < plan.hold(source, row_sets, np.array([4000]), "auto", 30).capacity * 4000 * 4
+        <= 30 * 2**20
     )
-    assert plan.hold(source, bands, np.array([4000]), "auto", 0.01) is source
-    assert plan.hold(source, bands, np.array([4000]), "blocked", None) is source
+    assert plan.hold(source, row_sets, np.array([4000]), "auto", 0.01) is source
+    assert plan.hold(source, row_sets, np.array([4000]), "blocked", None) is source

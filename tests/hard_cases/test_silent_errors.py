@@ -157,9 +157,9 @@ def test_roundings_that_all_go_one_way_are_found_in_a_single_block(monkeypatch):
     y = labels(X, noise=9)
     signs = np.float32(2 * y - 1)
 
-    def biased(gram, rows, columns, rung, out=None):
-        values = block(gram, rows, columns, rung, out)
-        if rung == 0:  # Each is small beside the tolerance, but their sum is not.
+    def biased(gram, rows, columns, precision, out=None):
+        values = block(gram, rows, columns, precision, out)
+        if precision == 0:  # Each is small beside the tolerance, but their sum is not.
             values += np.float32(2**-21) * np.outer(signs[rows], signs[columns])
         return values
 

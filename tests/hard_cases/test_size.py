@@ -70,7 +70,7 @@ def test_a_full_matrix_is_indexed_beyond_32_bits(tmp_path):
     count, backend = 50_000, choose_backend("cpu", 0)
     matrix = np.memmap(tmp_path / "matrix", np.float32, "w+", shape=(count, count))
     matrix[-2:] = normal(2, count)
-    source = SimpleNamespace(backend=backend, rungs=1, itemsize=4, block_cost=1, variation=0)
+    source = SimpleNamespace(backend=backend, precisions=1, itemsize=4, block_cost=1, variation=0)
     gram, rows = FullGram(source, np.arange(count), np.asarray(matrix)), np.arange(count)
     assert_array_equal(gram.block(rows[-2:], rows[-9:], 0), matrix[-2:, -9:])
     weights = np.array([1.0, 2.0])

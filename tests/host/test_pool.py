@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from gpusvm.host.pool import pieces, spread, stop_if_abandoned
+from gpusvm.host.pool import parallel_map, pieces, stop_if_abandoned
 
 
 @pytest.fixture(autouse=True)
@@ -14,19 +14,19 @@ def three_threads(monkeypatch):
 
 def assert_three_threads_work_at_once():
     barrier = threading.Barrier(3, timeout=60)
-    assert sorted(spread(lambda _: barrier.wait(), range(3))) == [0, 1, 2]
+    assert sorted(parallel_map(lambda _: barrier.wait(), range(3))) == [0, 1, 2]
 
 
 def test_nested_work_keeps_its_order():
-    table = spread(lambda row: spread(lambda column: (row, column), range(9)), range(9))
+    table = parallel_map(lambda row: parallel_map(lambda column: (row, column), range(9)), range(9))
     assert table == [[(row, column) for column in range(9)] for row in range(9)]
-    assert spread(str, []) == []
+    assert parallel_map(str, []) == []
     assert_three_threads_work_at_once()
 
 
 def test_one_thread_means_the_callers(monkeypatch):
     monkeypatch.setenv("GPUSVM_NUM_THREADS", "1")
-    assert set(spread(lambda _: threading.get_ident(), range(50))) == {threading.get_ident()}
+    assert set(parallel_map(lambda _: threading.get_ident(), range(50))) == {threading.get_ident()}
 
 
 @pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt])
@@ -42,7 +42,7 @@ def test_a_failure_stops_the_other_tasks_and_frees_their_threads(failure):
             stop_if_abandoned()
 
     with pytest.raises(failure):
-        spread(work, range(100))
+        parallel_map(work, range(100))
     assert sorted(started) == [0, 1, 2]
     assert_three_threads_work_at_once()
 

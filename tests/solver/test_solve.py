@@ -98,8 +98,8 @@ def test_the_minimum_is_that_of_a_general_optimiser(name, second_order, gram):
     assert_allclose(found.errors, Q @ found.coef + problem.linear, atol=1e-10)
     assert_allclose(found.errors, Q @ best.x + problem.linear, atol=1e-4)
     free = (problem.lower < found.coef) & (found.coef < problem.upper)
-    for group, level in zip(groups(problem), summary["levels"], strict=False):
-        assert_allclose(found.errors[group][free[group]], level, atol=1e-7)
+    for group, threshold in zip(groups(problem), summary["thresholds"], strict=False):
+        assert_allclose(found.errors[group][free[group]], threshold, atol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from gpusvm.formula import Program
 from gpusvm.host import resources
 from gpusvm.host.jit import read_only
 from gpusvm.host.lanes import CACHE_LINE, first_aligned
-from gpusvm.host.pool import pieces, spread
+from gpusvm.host.pool import parallel_map, pieces
 
 #: Nanoseconds on one core for a float32 value: its map and sum, and each term of its measure.
 #: A sparse term costs more because every multiply-add loads its own operand.
@@ -65,7 +65,7 @@ class CpuBackend(Backend):
                 values[part] = X[part]
             np.einsum("ij,ij->i", values[part], values[part], dtype=float, out=norms[part])
 
-        spread(convert, pieces(len(X), X.size))
+        parallel_map(convert, pieces(len(X), X.size))
         return values, norms.astype(dtype, copy=False), norms
 
     def pick(
@@ -85,7 +85,7 @@ class CpuBackend(Backend):
     ) -> None:
         """Write each row of `matrix[rows][:, columns]` to `out`, from its element in `starts`."""
         matrix, flat = read_only(matrix), out.reshape(-1)
-        spread(
+        parallel_map(
             lambda part: sums.pick(matrix, rows[part], columns, flat, starts[part]),
             pieces(rows.size, rows.size * columns.size),
         )
@@ -126,7 +126,7 @@ class CpuBackend(Backend):
             )
 
         if left is right and rows is columns:  # Symmetric. Early tasks are the longest, as is best.
-            spread(
+            parallel_map(
                 lambda part: fill(
                     rows[part.start :],
                     rows[part],
@@ -138,12 +138,12 @@ class CpuBackend(Backend):
                 self._tasks(left, width, width // 2),
             )
         elif 2 * rows.size < width:  # Packing dominates a thin block, so pack its short side.
-            spread(
+            parallel_map(
                 lambda part: fill(columns[part], rows, part.start, (0, width), right, left),
                 self._tasks(right, width, rows.size),
             )
         else:
-            spread(
+            parallel_map(
                 lambda part: fill(rows[part], columns, part.start * width, (width, 0), left, right),
                 self._tasks(left, rows.size, width),
             )
@@ -163,7 +163,7 @@ class CpuBackend(Backend):
         def add(part: slice) -> None:
             tiles.sweep(program, left, rows[part], right, columns, edges, weights, out[part])
 
-        spread(add, self._tasks(left, rows.size, columns.size))
+        parallel_map(add, self._tasks(left, rows.size, columns.size))
         return out
 
     def products(
@@ -191,7 +191,7 @@ class CpuBackend(Backend):
         def add(matrix: Array, down: slice, across: slice) -> None:
             matrix, positions, totals = read_only(matrix), rows.items[down], out[0, down]
             some, factors = slots.items[across], weights[across]
-            spread(
+            parallel_map(
                 lambda part: sums.add_rows(matrix, some, factors, positions[part], totals[part]),
                 pieces(positions.size, positions.size * some.size * STREAM_COST, multiple=1024),
             )
@@ -209,7 +209,7 @@ class CpuBackend(Backend):
             parts, some, totals = np.zeros((2, points.width)), rows.items[down], out[0, down]
             sums.combine(points, columns.items[across], weights[across], parts)
             direction = parts[0] + parts[1]
-            spread(
+            parallel_map(
                 lambda part: sums.project(points, some[part], direction, totals[part]),
                 pieces(some.size, some.size * points.terms * STREAM_COST),
             )

@@ -4,17 +4,17 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.host.jit import compiled, read_only
-from gpusvm.host.pool import pieces, spread
+from gpusvm.host.pool import parallel_map, pieces
 
 
 def compress(X: np.ndarray) -> sparse.csr_array:
     """The CSR form of a C-contiguous array. NaN counts as an entry."""
     X, parts = read_only(X), pieces(len(X), X.size)
     starts = np.zeros(len(X) + 1, np.int64)
-    spread(lambda part: _count(X[part], starts[1:][part]), parts)
+    parallel_map(lambda part: _count(X[part], starts[1:][part]), parts)
     np.cumsum(starts, out=starts)
     values, indices = np.empty(starts[-1], X.dtype), np.empty(starts[-1], np.int32)
-    spread(lambda part: _fill(X[part], starts[part.start :], values, indices), parts)
+    parallel_map(lambda part: _fill(X[part], starts[part.start :], values, indices), parts)
     if starts[-1] < 2**31:  # Or SciPy would widen the indices to match.
         starts = starts.astype(np.int32)
     return sparse.csr_array((values, indices, starts), shape=X.shape)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpusvm.backends.base import Points
 from gpusvm.host.jit import compiled, read_only
-from gpusvm.host.pool import pieces, spread
+from gpusvm.host.pool import parallel_map, pieces
 
 #: A row is this many steps long. So its entries fit int16 and, by Cauchy–Schwarz, products int32.
 STEPS = 32_000
@@ -15,7 +15,7 @@ def integer_points(points: Points) -> Points:
     X, steps = points.values.reshape(-1, points.width), np.sqrt(points.norms, dtype=float) / STEPS
     integers = np.empty((len(X), points.width + points.width % 2), np.int16)
     integers[:, -1], norms = 0, np.empty_like(points.norms)
-    spread(
+    parallel_map(
         lambda part: _round(X[part], steps[part], part.start, integers[part], norms[part]),
         pieces(len(X), X.size),
     )

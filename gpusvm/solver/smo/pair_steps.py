@@ -6,8 +6,9 @@ import numpy as np
 
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.solver.losses import Separable, derivatives
-from gpusvm.solver.momentum import FEWEST_STEPS, leap, steps_until_leap
-from gpusvm.solver.subproblem import (
+from gpusvm.solver.optimality import Box
+from gpusvm.solver.smo.momentum import FEWEST_STEPS, extrapolate, steps_until_next
+from gpusvm.solver.smo.subproblem import (
     Subproblem,
     best_partner,
     curvature_of,
@@ -16,7 +17,6 @@ from gpusvm.solver.subproblem import (
     place,
     update,
 )
-from gpusvm.solver.survey import Box
 
 #: A variable that ends this near to its bound, relative to the move, differs from it by rounding.
 SNAP = 1e-14
@@ -42,9 +42,9 @@ class WorkingSet(NamedTuple):
     box: Box
     errors: np.ndarray
     kernel: np.ndarray
-    #: The slots of the first group, and each group's level (see `SURVEY`).
+    #: The slots of the first group, and each group's threshold (see `OPTIMALITY`).
     first: int
-    levels: tuple[float, float]
+    thresholds: tuple[float, float]
 
 
 @compiled
@@ -63,9 +63,9 @@ def take_pair_steps(
     (coef, lower, upper), kernel, largest_value = chosen.box, chosen.kernel, 0.0
     sub = lay_out(kernel, chosen.first, scratch)
     for slot in range(len(kernel)):
-        level = chosen.levels[0 if slot < chosen.first else 1]
+        threshold = chosen.thresholds[0 if slot < chosen.first else 1]
         sub.lower[slot], sub.upper[slot] = lower[slot], upper[slot]
-        sub.errors[slot] = sub.anchor_errors[slot] = chosen.errors[slot] - level
+        sub.errors[slot] = sub.anchor_errors[slot] = chosen.errors[slot] - threshold
         sub.anchor[slot], sub.diagonal[slot] = coef[slot], kernel[slot, slot]
         place(sub, slot, coef[slot])
         largest_value = max(largest_value, abs(kernel[slot, slot]))
@@ -99,8 +99,8 @@ def _step(
         if not run.target < gap <= runaway:
             break
         if loss is None and step - anchored_at - at_bounds >= interval:
-            fall += leap(sub, step - anchored_at >= STEPS_PER_BOUND * at_bounds)
-            anchored_at, at_bounds, interval, move = step, 0, steps_until_leap(sub), 0.0
+            fall += extrapolate(sub, step - anchored_at >= STEPS_PER_BOUND * at_bounds)
+            anchored_at, at_bounds, interval, move = step, 0, steps_until_next(sub), 0.0
             continue
 
         # η is 0 for equal rows, and may be negative for the sigmoid: such a step goes as far as

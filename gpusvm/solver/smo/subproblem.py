@@ -48,7 +48,7 @@ class Subproblem(NamedTuple):
     #: Of the separable term, if there is one.
     scale: Vector
 
-    # In the kernel's precision. So the errors are less their group's level.
+    # In the kernel's precision. So the errors are less their group's threshold.
     kernel: Vector
     errors: Vector
     anchor_errors: Vector

@@ -1,4 +1,4 @@
-"""What a set of errors says about optimality: the gap, and the level that gives the intercept."""
+"""What a set of errors says about optimality: the gap, and the threshold that gives the intercept."""
 
 from typing import NamedTuple
 
@@ -9,11 +9,11 @@ from gpusvm.host.jit import compiled
 from gpusvm.solver.problem import Problems
 
 #: Of one problem. The pairs have an entry for its first group and its last, which may be the same.
-SURVEY = np.dtype(
+OPTIMALITY = np.dtype(
     [
         ("lowest", "f8", 2),  # The least error among variables that can rise.
         ("highest", "f8", 2),  # The greatest among those that can fall.
-        ("levels", "f8", 2),  # The free variables' mean error, or the middle of the two above.
+        ("thresholds", "f8", 2),  # The free variables' mean error, or the middle of the two above.
         ("gap", "f8"),
         ("unit", "f8"),  # What the gap is measured in: the problem's unit, or ρ.
     ]
@@ -54,14 +54,14 @@ def gather(box: Box, variables: np.ndarray, out: Box) -> None:
         out.upper[at] = 0.0 if k == EMPTY else upper
 
 
-def survey(
+def optimality(
     terms: Terms, box: Box, edges: np.ndarray, errors: np.ndarray, margins: np.ndarray | None = None
 ) -> np.ndarray:
-    """A SURVEY for each problem, whose groups lie between these `edges`.
+    """A OPTIMALITY for each problem, whose groups lie between these `edges`.
 
     Each of the `errors` is made worse by its margin, if those are given.
     """
-    found = np.empty((edges.size - 1) // terms.groups_each, SURVEY)
+    found = np.empty((edges.size - 1) // terms.groups_each, OPTIMALITY)
     rising, falling = (errors, errors) if margins is None else (errors - margins, errors + margins)
     scan(terms, box, edges, rising, falling, found)
     return found
@@ -88,18 +88,22 @@ def scan(
                 total += (can_rise & can_fall) * (rising[at] + falling[at]) / 2
                 free += can_rise & can_fall
             if free:
-                level = total / free
+                threshold = total / free
             elif lowest == np.inf or highest == -np.inf:  # Every variable is at the same bound.
-                level = highest if highest > -np.inf else lowest if lowest < np.inf else 0.0
+                threshold = highest if highest > -np.inf else lowest if lowest < np.inf else 0.0
             else:
-                level = (lowest + highest) / 2
+                threshold = (lowest + highest) / 2
             for entry in range(group, 2):
                 found.lowest[entry], found.highest[entry] = lowest, highest
-                found.levels[entry] = level
+                found.thresholds[entry] = threshold
             # Any error that is not finite has made the total NaN, and must make the gap so too.
             gap = (highest - lowest if highest - lowest > gap else gap) + 0 * total
 
-        unit = terms.unit if terms.unit else max(abs(found.levels[0] - found.levels[1]) / 2, 1e-300)
+        unit = (
+            terms.unit
+            if terms.unit
+            else max(abs(found.thresholds[0] - found.thresholds[1]) / 2, 1e-300)
+        )
         if terms.groups_each == 2 and terms.repeats_rows and found.highest[0] >= found.lowest[1]:
             unit /= 2  # ν regression with ε = 0: a row's net coefficient sees both groups' gaps.
         found.gap, found.unit = gap, unit
@@ -111,12 +115,12 @@ def fill_excess(
     variables: np.ndarray,
     errors: np.ndarray,
     split: int,
-    levels: tuple[float, float],
+    thresholds: tuple[float, float],
     out: np.ndarray,
 ) -> None:
-    """For one problem, how far each error lies on the wrong side of its group's level."""
+    """For one problem, how far each error lies on the wrong side of its group's threshold."""
     for at in range(variables.size):
         k = variables[at]
-        above = errors[at] - levels[int(k >= split)]
+        above = errors[at] - thresholds[int(k >= split)]
         rise = -above if box.coef[k] < box.upper[k] else -np.inf
         out[at] = np.maximum(rise, above if box.coef[k] > box.lower[k] else -np.inf)

@@ -21,18 +21,18 @@ from gpusvm.host.lanes import (
     total,
     widen,
 )
-from gpusvm.solver.subproblem import Subproblem, curvature_of, nearest_free, place, update
+from gpusvm.solver.smo.subproblem import Subproblem, curvature_of, nearest_free, place, update
 
 #: A leap is at most this share of the way since the last. It magnifies the errors' rounding by up
 #: to 1/(1 − share).
-LONGEST_LEAP = 0.95
+LONGEST_EXTRAPOLATION = 0.95
 #: Steps between leaps: this many, and this share of the free variables, which take that long to
 #: settle after one.
 FEWEST_STEPS, STEPS_PER_FREE = 16, 0.08
 
 
 @subroutine
-def steps_until_leap(sub: Subproblem) -> int:
+def steps_until_next(sub: Subproblem) -> int:
     free = 0
     for k in range(sub.size):
         free += sub.no_rise[k] + sub.no_fall[k] == 0
@@ -40,14 +40,18 @@ def steps_until_leap(sub: Subproblem) -> int:
 
 
 @subroutine
-def leap(sub: Subproblem, steady: bool) -> float:
+def extrapolate(sub: Subproblem, steady: bool) -> float:
     """Leap if the way since the anchor was `steady`, and move the anchor. Return the fall."""
     keep_compact()
     share = fall = 0.0
     if steady:
         slope, curvature = _along_the_way(sub)
         if slope < 0:
-            share = -slope / curvature if -slope < LONGEST_LEAP * curvature else LONGEST_LEAP
+            share = (
+                -slope / curvature
+                if -slope < LONGEST_EXTRAPOLATION * curvature
+                else LONGEST_EXTRAPOLATION
+            )
             fall = -share * (slope + share * curvature / 2)
     if _extend(sub, share) <= 0:
         return fall
