@@ -23,7 +23,8 @@ PHASES = {
     ("gpusvm.solver.shrinking:ActiveVariables", "restore"): "shrink",
     ("gpusvm.solver.steps", "newton_step"): "Newton steps",
     ("gpusvm.solver.audit", "check_round"): "certify",
-    ("gpusvm.solver.rounds", "_recompute_and_certify"): "certify",
+    ("gpusvm.solver.audit", "check_descent"): "certify",
+    ("gpusvm.solver.rounds", "certify_easy"): "certify",
     ("gpusvm.solver.rounds", "certify"): "certify",
 }
 COUNTS = ("calls", "launches", "downloads", "uploads")

@@ -49,6 +49,8 @@ class Lists(NamedTuple):
         """The lists between each two `edges`; by default, one."""
         if edges is None:
             return cls(items, np.array([[0, items.size]]))
+        if edges.size == 2:
+            return cls(items, np.ascontiguousarray(edges[np.newaxis]))
         return cls(items, edges.repeat(2)[1:-1].reshape(-1, 2))
 
     @property

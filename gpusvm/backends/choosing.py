@@ -26,7 +26,7 @@ GROUP = np.dtype(
         ("end_slot", "i8"),
         ("wanted", "i8"),  # Violators that can rise, and as many that can fall.
         ("first_vacancy", "i8"),  # Where the slots for those are listed, the risers' first.
-        ("buckets", "i8"),  # The stride times at least `wanted`; 0 leaves the group as it is.
+        ("buckets", "i8"),  # The stride times at least `wanted`; 0 if nothing in it has moved.
         ("first_bucket", "i8"),  # The buckets of all earlier groups.
         ("stride", "i8"),  # But for the very worst, only one bucket in this many is ranked,
         ("phase", "i8"),  # starting with this one.

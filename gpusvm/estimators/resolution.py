@@ -95,7 +95,7 @@ def _spreads(gram: Gram, formulation: Formulation, solved: Solutions, tol: float
 def _recompute_threshold(
     gram: Gram, problems: Problems, number: int, tolerance: float, out: Solutions
 ) -> None:
-    """Find the errors within `tolerance`, and from them the threshold, where no variable is free."""
+    """Find the errors within `tolerance`, and from them the threshold, with no free variable."""
     span = problems.span(number)
     rows, coef = problems.rows[span], out.coef[span]
     support = coef.nonzero()[0]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusvm.backends.base import Lists
-from gpusvm.backends.choosing import CAN_FALL, CAN_RISE, Choice, Request, Update, Variables
+from gpusvm.backends.choosing import CAN_FALL, CAN_RISE, Request, Update, Variables
 from gpusvm.gram.base import Gram
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import brief
 
 _NO_POSITIONS, _NO_VALUES = np.empty(0, np.int64), np.empty(0)
 
@@ -100,7 +100,8 @@ class ActiveSet(ABC):
         _mark_settled(errors, self._status, self.layout.edges, lowest, highest, settled)
         return settled, errors
 
-    def _choose(self, request: Request, skip_kept: bool, out: Choice) -> None:
+    def _take_update(self) -> Update:
+        """The last `update`, with its product under way."""
         moves, self._moves, edges = self._moves, None, self.layout.edges
         if moves is None or not moves.positions.size:
             moves = Moves(_NO_POSITIONS, _NO_VALUES, self._status[:0], _NO_VALUES)
@@ -108,9 +109,7 @@ class ActiveSet(ABC):
         else:
             product, entries = self._product(moves)
         moved = moves.positions, moves.positions.searchsorted(edges), moves.status, moves.slopes
-        self.backend.choose(
-            self.variables, Update(product, entries, *moved), request, skip_kept, out
-        )
+        return Update(product, entries, *moved)
 
     def _product(self, moves: Moves) -> tuple[np.ndarray, np.ndarray]:
         """What the moves add to the errors: the first two fields of an `Update`."""
@@ -124,7 +123,7 @@ class ActiveSet(ABC):
         return self.gram.products(self._selection, columns, weights, self.precision), self._entries
 
 
-@compiled
+@brief
 def _mark_settled(
     errors: np.ndarray,
     status: np.ndarray,

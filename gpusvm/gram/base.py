@@ -21,7 +21,7 @@ class Selection(NamedTuple):
 class Gram(ABC):
     """The matrix K[i, j] = k(left row i, right row j). For training the two sides are one.
 
-    Values come from a ladder of `precisions`: 0 is the fastest and the last the most exact. Weights
+    Values come in several `precisions`, numbered from 0, the fastest, to the most exact. Weights
     are given on the host, and results stay on the device unless a method says otherwise.
     """
 
@@ -38,7 +38,7 @@ class Gram(ABC):
     variation = 0.0
 
     def dtype(self, precision: int) -> type:
-        """The precision of a precision's blocks. Only the first can be float32."""
+        """The type of a block's values. Only the first precision can be float32."""
         return np.float32 if precision == 0 and self.itemsize == 4 else np.float64
 
     @property
@@ -59,7 +59,7 @@ class Gram(ABC):
 
     @abstractmethod
     def host_block(self, rows: np.ndarray, columns: np.ndarray, precision: int) -> np.ndarray:
-        """K[rows, columns] in float64 and no less exact than `precision`, by the host's arithmetic."""
+        """K[rows, columns] by the host's arithmetic, in float64 and at least this `precision`."""
 
     def select(self, rows: Lists) -> Selection:
         """Prepare lists of distinct rows, on the host, for `products`."""
@@ -102,10 +102,14 @@ class Gram(ABC):
 
     def worst_noise(self, weights: np.ndarray, ends: np.ndarray, precision: int) -> np.ndarray:
         """At least a precision's noise in any product with each run of `weights`."""
+        return worst_noise(*self.worst_rounding(precision), weights, ends)
+
+    def worst_rounding(self, precision: int) -> tuple[float, float]:
+        """The largest `magnitude` and the largest `relative` rounding of any left row."""
         if precision not in self._worst_roundings:
             magnitude, relative = self.rounding(precision)[0]
             self._worst_roundings[precision] = float(magnitude.max()), float(relative.max())
-        return worst_noise(*self._worst_roundings[precision], weights, ends)
+        return self._worst_roundings[precision]
 
     @functools.cached_property
     def _worst_roundings(self) -> dict[int, tuple[float, float]]:

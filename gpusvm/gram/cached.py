@@ -11,23 +11,20 @@ import numpy as np
 
 from gpusvm.backends.base import Array, Lists, each_block
 from gpusvm.backends.cpu import CPU
+from gpusvm.backends.cpu.costs import MOST_PASSED, READS_PER_PASSED, READS_PER_PICK
 from gpusvm.gram.base import Gram, Selection
 from gpusvm.gram.stored import Runs, StoredGram
 
-#: Filling a whole row_set is not worth it for fewer of its rows than this share, unless the new
-#: values will stay.
+#: A column is computed for a whole row set. That is not worth it if under this share of the set's
+#: rows are asked for, unless the new values are likely to stay in the cache.
 THIN_SHARE = 0.25
-#: On the CPU, filling a row_set costs the same for one column as for a strip. So for such rows, fewer
-#: new columns than this are not kept, if the product is of no more values than the second number.
+#: The CPU computes one column as slowly as a strip of them. So when few rows are asked for, fewer
+#: new columns than this are not kept, provided that the product has at most that many values.
 FEWEST_FILLED, MOST_PICKED = 32, 2**22
-#: What picking a value out of a stored row costs, in reads.
-READS_PER_PICK = 1
-#: Each value that is passed over on the way adds this, until whole cache lines are skipped.
-READS_PER_PASSED, MOST_PASSED = 0.5, 16
 
 
 class _Page:
-    """Room for some columns' values over one row_set. It only ever gains columns."""
+    """Memory for some columns' values over one row set. It only ever gains columns."""
 
     def __init__(self, values: Array, columns: int) -> None:
         self.values, self.used = values, 0
@@ -35,18 +32,18 @@ class _Page:
 
 
 class _Claim(NamedTuple):
-    """The slots of a page for some columns. The `missing` ones are to be computed into `room`."""
+    """The slots of a page for some columns. The `missing` ones get the `new_slots`."""
 
     page: _Page
     slots: np.ndarray
     missing: np.ndarray
-    room: slice
+    new_slots: slice
 
 
 class CachedGram(StoredGram):
-    """Keeps K[row_set, j] for up to `capacity` columns j of each row_set, from when j first moves.
+    """Keeps up to `capacity` columns for each row set, from when their variables first move.
 
-    With a row_set for each class, a row's values against its own class serve all its class pairs.
+    With a row set for each class, a row's values against its own class serve all its class pairs.
     A full page is replaced by an empty one, which soon holds the rows that are still moving.
     """
 
@@ -73,7 +70,7 @@ class CachedGram(StoredGram):
         if thin and fits and not self.backend.remote and self._few_are_new(rows, columns):
             return self._products_of_block(rows.rows, columns, weights)
 
-        # Each run has its own copy of its list's columns, since their slots differ by row_set.
+        # Each run has its own copy of its list's columns, since their slots differ by row set.
         spans = columns.spans[runs.lists]
         edges = np.append(0, (spans[:, 1] - spans[:, 0]).cumsum())
         copied = np.arange(edges[-1]) + (spans[:, 0] - edges[:-1]).repeat(np.diff(edges))
@@ -114,10 +111,10 @@ class CachedGram(StoredGram):
             self._pages[row_set] = page
             slots = page.slot_of[columns].astype(np.int64)
             missing = np.flatnonzero(slots < 0)
-            room = slice(page.used, page.used + missing.size)
-            page.used = room.stop
-        slots[missing] = np.arange(room.start, room.stop)
-        return _Claim(page, slots, columns[missing], room)
+            new_slots = slice(page.used, page.used + missing.size)
+            page.used = new_slots.stop
+        slots[missing] = np.arange(new_slots.start, new_slots.stop)
+        return _Claim(page, slots, columns[missing], new_slots)
 
     def _fill(self, claims: dict[int, _Claim]) -> None:
         """Compute the missing columns, outside the lock: at worst two threads compute one twice."""
@@ -126,13 +123,13 @@ class CachedGram(StoredGram):
         missing = [claim.missing for claim in claims.values()]
         columns = Lists.of(np.concatenate(missing), np.cumsum([0, *map(len, missing)]))
         members = self._members._replace(spans=self._members.spans[list(claims)])
-        rooms = [claim.page.values[claim.room] for claim in claims.values()]
-        self.source.blocks(columns, members, 0, rooms)
+        outs = [claim.page.values[claim.new_slots] for claim in claims.values()]
+        self.source.blocks(columns, members, 0, outs)
 
         def publish() -> None:
             with self._lock:
-                for page, _, missing, room in claims.values():
-                    page.slot_of[missing] = np.arange(room.start, room.stop)
+                for page, _, missing, new_slots in claims.values():
+                    page.slot_of[missing] = np.arange(new_slots.start, new_slots.stop)
 
         self.backend.when_done(publish)
 
@@ -173,7 +170,7 @@ class CachedGram(StoredGram):
         out[new] = self.source.block(rows[new], columns, 0)
 
     def _few_are_new(self, rows: Selection, columns: Lists) -> bool:
-        """Whether filling whole row_sets would be a waste, and a block over `rows` alone is small."""
+        """Whether whole columns would be a waste, and a block over `rows` alone is small."""
         if len(columns.spans) > 1 or columns.items.size * rows.rows.items.size > MOST_PICKED:
             return False
         pages, items = (

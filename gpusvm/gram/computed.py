@@ -22,7 +22,7 @@ SHORTEST_FLOAT32_WORK = 400_000
 
 
 class Arithmetic(NamedTuple):
-    """A precision, and whether distances are Σ(x − z)² rather than ‖x‖² + ‖z‖² − 2x·z."""
+    """A type, and whether distances are Σ(x − z)² rather than ‖x‖² + ‖z‖² − 2x·z."""
 
     dtype: type
     direct: bool
@@ -44,7 +44,7 @@ def make_rows(
 
 
 class ComputedGram(Gram):
-    """Holds no kernel values. With `single`, the ladder starts in float32 where that can work."""
+    """Holds no kernel values. With `single`, precision 0 is float32 where that can work."""
 
     def __init__(self, formula: Formula, left: Rows, right: Rows, single: bool) -> None:
         self.backend, self.formula, self.left, self.right = left.backend, formula, left, right
@@ -57,24 +57,24 @@ class ComputedGram(Gram):
 
     def _list_arithmetics(self, single: bool) -> list[Arithmetic]:
         ops, sparse = self.formula.ops(), self.left.sparse
-        ladder = [Arithmetic(np.float64, True)]
+        found = [Arithmetic(np.float64, True)]
         if sparse and Op.SQUARED_DISTANCE in ops:  # Sparse differences are slow: the last resort.
-            ladder.insert(0, Arithmetic(np.float64, False))
+            found.insert(0, Arithmetic(np.float64, False))
         # A square root magnifies what the expansion loses of a short distance.
         if single and not (sparse and Op.ROOT in ops):
             narrow = self.left.terms <= WIDEST_DIRECT and Op.DOT not in ops
             first = Arithmetic(np.float32, not sparse and (narrow or Op.ROOT in ops))
             if self._suits_float32(first):
-                ladder.insert(0, first)
-        return ladder
+                found.insert(0, first)
+        return found
 
-    def _suits_float32(self, precision: Arithmetic) -> bool:
+    def _suits_float32(self, arithmetic: Arithmetic) -> bool:
         """Judged by the right rows: a stray left row shows in its own rounding estimate."""
-        program = lower(self.formula, precision.direct)
+        program = lower(self.formula, arithmetic.direct)
         with np.errstate(over="ignore"):
             sizes = [
                 self.right.norms(np.float32).max(initial=0),
-                self._rounding(precision)[1].magnitude.max(initial=0) ** 2,
+                self._rounding(arithmetic)[1].magnitude.max(initial=0) ** 2,
                 *np.abs(self.right.factors).max(axis=1, initial=0) ** 2,
                 *np.abs(program["scale"]),
             ]
@@ -116,18 +116,20 @@ class ComputedGram(Gram):
     def rounding(self, precision: int) -> tuple[Rounding, Rounding]:
         return self._rounding(self.arithmetics[precision])
 
-    def _rounding(self, precision: Arithmetic) -> tuple[Rounding, Rounding]:
+    def _rounding(self, arithmetic: Arithmetic) -> tuple[Rounding, Rounding]:
         def estimate(rows: Rows) -> Rounding:
-            norms = rows.norms(precision.dtype)
-            return RoundingRules(norms, rows.factors, rows.terms, *precision).estimate(self.formula)
+            norms = rows.norms(arithmetic.dtype)
+            return RoundingRules(norms, rows.factors, rows.terms, *arithmetic).estimate(
+                self.formula
+            )
 
-        if precision not in self._roundings:
+        if arithmetic not in self._roundings:
             right = estimate(self.right)
-            self._roundings[precision] = (
+            self._roundings[arithmetic] = (
                 right if self.left is self.right else estimate(self.left),
                 right,
             )
-        return self._roundings[precision]
+        return self._roundings[arithmetic]
 
 
 class LinearGram(ComputedGram):

@@ -10,6 +10,7 @@ from scipy import sparse
 from gpusvm.backends.base import Array, Backend, Lists, each_block
 from gpusvm.backends.inputs import host_array
 from gpusvm.gram.base import Gram, Selection
+from gpusvm.gram.recentring import symmetrised
 from gpusvm.gram.rounding import Rounding
 from gpusvm.host.pool import DEVICE_STRIP_ENTRIES, stop_if_abandoned, strips
 
@@ -102,6 +103,15 @@ class PrecomputedGram(_GivenGram):
         backend.wait()
 
     def read_diagonal(self) -> None:
+        try:
+            self._check_symmetry()
+        except ValueError:
+            if (mended := symmetrised(host_array(self.given))) is None:
+                raise
+            self.given, self.matrix, self.variation = mended, self.backend.to_device(mended), 0.0
+            self._check_symmetry()
+
+    def _check_symmetry(self) -> None:
         """Also check the symmetry of the row that a random product shows to be least so."""
         super().read_diagonal()
         K, to_host, to_device = self.matrix, self.backend.to_host, self.backend.to_device

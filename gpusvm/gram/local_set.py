@@ -8,10 +8,11 @@ import numpy as np
 from gpusvm.backends.base import Lists
 from gpusvm.backends.choosing import EMPTY, Choice, Request
 from gpusvm.backends.cpu import CPU
+from gpusvm.backends.cpu.choosing import apply_update
 from gpusvm.gram.active_set import ActiveSet, Blocks, Layout, Moves, Slots
 from gpusvm.gram.base import Gram
 from gpusvm.gram.stored import FullGram
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import brief
 from gpusvm.host.lanes import PADDING
 
 
@@ -85,26 +86,31 @@ class LocalActiveSet(ActiveSet):
 
     def choose(self, request: Request) -> Slots:
         count, edges = request.slots.size, self.layout.edges
+        if not request.vacancies.size:  # Each working set has all its active variables, in order.
+            apply_update(self.variables, self._take_update())
+            errors = self.variables.errors.take(request.slots)
+            return Slots(request.slots, errors, np.append(0, request.groups["end_slot"]))
         positions, errors = np.empty(count, np.int64), np.empty(count)
         rows = np.empty(count + request.vacancies.size, np.int64)
         # A kept variable that is among the worst violators leaves the set that much smaller.
-        self._choose(request, False, Choice(positions, errors, rows))
+        self.backend.choose(
+            self.variables, self._take_update(), request, False, Choice(positions, errors, rows)
+        )
         slots, chosen = Slots(positions, errors, np.zeros_like(edges)), np.sort(positions)
         _close_up(chosen, edges, self.variables.errors, slots)
         return Slots(positions[: slots.edges[-1]], errors[: slots.edges[-1]], slots.edges)
 
     def blocks(self, slots: Slots) -> list[Blocks]:
-        filled = slots.positions != EMPTY
-        # An empty slot repeats the row before it.
-        sources = slots.positions[np.maximum.accumulate(np.arange(filled.size) * filled)]
-        rows = Lists.of(self.rows[sources], slots.edges[:: self.layout.groups_each])
-        self._whole, sides = None, rows.sizes
+        positions, listed = slots.positions, np.empty_like(slots.positions)
+        filled = _list_rows(positions, self.rows, listed)
+        rows = Lists.of(listed, slots.edges[:: self.layout.groups_each])
+        self._whole = None  # Before its memory is used again.
         values = self._memory.blocks(self._source, self.precision, rows)
-        if np.count_nonzero(filled) == self.rows.size and sides.size == 1:
-            self._whole = values.reshape(filled.size, -1), filled.nonzero()[0]
-        self.holds_whole_block = self._whole is not None
-        numbers = sides.nonzero()[0]
-        return [Blocks(numbers, values, ((sides * sides).cumsum() - sides * sides)[numbers])]
+        self.holds_whole_block = filled == self.rows.size and len(rows.spans) == 1
+        if self.holds_whole_block:
+            self._whole = values.reshape(listed.size, -1), (positions != EMPTY).nonzero()[0]
+        sizes = rows.sizes**2
+        return [Blocks(np.arange(sizes.size), values, sizes.cumsum() - sizes)]
 
     def _product(self, moves: Moves) -> tuple[np.ndarray, np.ndarray]:
         if self._whole is None or self._source.times_cost < CPU.read_cost:
@@ -114,7 +120,17 @@ class LocalActiveSet(ActiveSet):
         return CPU.stored_products([block], rows, columns, moves.amounts, True), slot_of[:0]
 
 
-@compiled
+@brief
+def _list_rows(positions: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
+    """Find each slot's row, where an empty slot repeats the one before. Count the filled slots."""
+    filled = 0
+    for slot in range(positions.size):
+        out[slot] = out[slot - 1] if positions[slot] == EMPTY else rows[positions[slot]]
+        filled += positions[slot] != EMPTY
+    return filled
+
+
+@brief
 def _close_up(chosen: np.ndarray, edges: np.ndarray, errors: np.ndarray, out: Slots) -> None:
     """Give a slot to each distinct position of the sorted `chosen`, and pad each group."""
     at, slot, last = 0, 0, EMPTY

@@ -10,14 +10,13 @@ import numpy as np
 
 from gpusvm.backends.base import Lists
 from gpusvm.backends.choosing import EMPTY, VACANT, Choice, Request
+from gpusvm.backends.cpu.costs import PATCH_COST
 from gpusvm.gram.active_set import ActiveSet, Blocks, Layout, Slots
 from gpusvm.gram.base import Gram
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import brief, compiled
 from gpusvm.host.lanes import SQUARE, peek, pointer, store, transpose
 from gpusvm.host.pool import parallel_map, pieces
 
-#: Nanoseconds to write a value of a new row into its column of the host's block.
-PATCH_COST = 1.0
 #: Rows of the host's block that are patched together. Their part of the new rows is first turned
 #: round within the second-level cache, so that both matrices are walked in order.
 PATCHED_ROWS = 64
@@ -76,7 +75,8 @@ class RemoteActiveSet(ActiveSet):
         )
         *chosen, out = _unpack(packet, count, dtype)
         with backend.queued():
-            self._choose(request, True, Choice(chosen[0], chosen[1], listed))
+            choice = Choice(chosen[0], chosen[1], listed)
+            backend.choose(self.variables, self._take_update(), request, True, choice)
             self.gram.blocks(rows, columns, self.precision, out)
         positions, errors, values = _unpack(backend.to_host(packet, brief=True), count, dtype)
         if not _empty_repeats(positions, request.slots, request.groups, self._seen):
@@ -124,7 +124,7 @@ class RemoteActiveSet(ActiveSet):
         return [each for each in blocks if each.numbers.size]
 
 
-@compiled
+@brief
 def _lay_out(request: Request, is_kept: np.ndarray, edges: np.ndarray, out: _Table) -> None:
     """Find the groups' `edges` among the slots. A block is wanted unless it `is_kept` and whole."""
     each = request.groups.size // is_kept.size

@@ -1,4 +1,4 @@
-"""Weighted sums of kernel values to a given accuracy, each row on the lowest precision that has it."""
+"""Weighted sums of kernel values to a given accuracy, each row in the lowest precision for it."""
 
 import math
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ class Sums(NamedTuple):
     def rough(
         self, rows: np.ndarray, precision: int, loudest: float = math.inf
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The sums of one precision, and how far each row's may be off; at the top precision, 0.
+        """The sums of one precision, and how far each row's may be off; in the highest, 0.
 
         Rows whose noise would pass `loudest`, or that overflow, are off by infinity.
         """

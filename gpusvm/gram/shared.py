@@ -22,7 +22,7 @@ LIBRARY_ROUNDING = 0.5
 
 
 class SharedValues:
-    """Holds one Gram matrix after another over the rows of `row_sets`, and keeps their distances."""
+    """Holds one Gram matrix after another over these `row_sets`, and keeps their distances."""
 
     def __init__(self, row_sets: list[np.ndarray]) -> None:
         self.row_sets, self.members = row_sets, np.concatenate(row_sets)
@@ -49,7 +49,7 @@ class SharedValues:
         return matrices * self.members.size**2 * gram.itemsize
 
     def _distances(self, source: ComputedGram, cache_size: float | None) -> Array | None:
-        """For a kernel exp(−γ·distance), if those are expensive and there is room for both matrices."""
+        """For a kernel exp(−γ·distance), if those are expensive and both matrices fit."""
         backend, formula = source.backend, source.formula
         if formula.op != Op.EXP:
             return None

@@ -13,17 +13,17 @@ from gpusvm.gram.rounding import Rounding
 
 
 class Runs(NamedTuple):
-    """A selection, cut into runs of rows that lie in one list and one row_set, in the row_set's order."""
+    """A selection, cut into runs of rows that lie in one list and one row set, in its order."""
 
-    #: Each row's position in its row_set.
+    #: Each row's position in its row set.
     positions: Lists
-    #: For each run: its row_set, and the number of its list.
+    #: For each run: its row set, and the number of its list.
     row_sets: np.ndarray
     lists: np.ndarray
 
 
 class StoredGram(Gram):
-    """Keeps values for `row_sets`: disjoint lists of rows that are mostly asked for together."""
+    """Keeps values for `row_sets`: disjoint lists of rows that go together, like classes."""
 
     def __init__(self, source: Gram, row_sets: list[np.ndarray]) -> None:
         self.source, self.row_sets, self.backend = source, row_sets, source.backend

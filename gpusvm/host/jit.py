@@ -18,9 +18,14 @@ from gpusvm.host.loop_cache import LoopCache
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def brief(function: Callable[..., Any]) -> Any:
+    """As `compiled`, but keeping the GIL: handing that over would take longer than the loop."""
+    return compiled(function, nogil=False)
+
+
+def compiled(function: Callable[..., Any], nogil: bool = True) -> Any:
     """Compile a loop that Python calls."""
-    loop = njit(**_OPTIONS)(function)
+    loop = njit(**_OPTIONS | {"nogil": nogil})(function)
     loop._cache = LoopCache(function)
     loop.compile = _collector_paused()(loop.compile)
     return loop

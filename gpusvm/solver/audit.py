@@ -32,7 +32,7 @@ def checked_errors(
     tolerances: np.ndarray,
     sampled: int = FEW_SAMPLED,
 ) -> np.ndarray:
-    """The errors of `variables`, computed anew on a `precision`.
+    """The errors of `variables`, computed anew in a `precision`.
 
     On a GPU they must agree with the `errors` that it had before, and a sample with the host's.
     `tolerances` has each problem's `tol`, in the units of its errors.
@@ -127,9 +127,12 @@ def _check_block(part: State, variables: np.ndarray, slots: np.ndarray, block: n
     )
 
 
-def check_gaps(state: State, found: np.ndarray, claimed: np.ndarray, tol: float) -> None:
-    """The gaps `found` among all errors must be those `claimed` by the last working sets."""
-    allowed = checking.HARMLESS_SHARE * tol + checking.DRIFT * np.abs(state.errors).max()
-    off = np.nan_to_num(found["gap"] - claimed, nan=0.0)
-    what = "its working set missed the worst violator"
-    checking.require_agreement(state.backend, what, off, np.full(off.size, allowed))
+def check_descent(state: State, numbers: np.ndarray, gaps: np.ndarray, tol: float) -> None:
+    """Replace these problems' errors with checked ones. Their last working sets showed `gaps`."""
+    found, variables = state.optimality(), state.variables_of(numbers)
+    allowed = checking.HARMLESS_SHARE * tol + checking.DRIFT * np.abs(state.errors[variables]).max()
+    off, what = found["gap"][numbers] - gaps, "its working set missed the worst violator"
+    checking.require_agreement(state.backend, what, np.fmax(off, 0), np.full(off.size, allowed))
+    before, tolerances = state.errors[variables], tol * found["unit"]
+    fresh = checked_errors(state, variables, before, state.precision, tolerances, SAMPLED)
+    state.replace_errors(variables, fresh)

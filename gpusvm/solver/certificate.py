@@ -1,6 +1,6 @@
-"""The certificate: a bound on the true gap, whatever precision the errors were computed on.
+"""The certificate: a bound on the true gap, whatever precision the errors were computed in.
 
-Each error has a noise estimate. Those whose noise could hide a violation are recomputed on a
+Each error has a noise estimate. Those whose noise could hide a violation are recomputed in a
 higher precision, and what that shows also tests the estimate.
 """
 
@@ -37,10 +37,13 @@ def are_quiet(state: State, units: np.ndarray, candidates: np.ndarray, tol: floa
     """Which `candidates` have so little noise that a computed gap of `tol` keeps the promise.
 
     This certifies many problems at once, by the noise of their worst row. If it might be too much,
-    were all terms to round alike, some errors are tried on the next precision.
+    were all terms to round alike, some errors are tried in the next precision.
     """
     gram, problems, allowed = state.gram, state.problems, (PROMISED_TOLS - 1) * tol * units / 2
     noise = gram.worst_noise(state.coef, problems.ends, state.precision)
+    if state.carried_coef is not None:
+        carried = gram.worst_noise(state.carried_coef, problems.ends, state.precision)
+        noise = np.maximum(noise, carried)
     quiet = candidates & (noise <= allowed)
     if state.precision == gram.precisions - 1:
         return quiet
@@ -55,11 +58,24 @@ def are_quiet(state: State, units: np.ndarray, candidates: np.ndarray, tol: floa
     return quiet
 
 
+def certify_easy(state: State, candidates: np.ndarray, tol: float) -> np.ndarray:
+    """Which `candidates`, at the end of their rounds, `are_quiet` and so need no `certify`."""
+    problems = state.problems
+    if problems.separable is not None or not candidates.any():
+        return np.zeros_like(candidates)
+    found, largest = state.optimality(), state.gram.worst_rounding(state.precision)[0] ** 2
+    allowed = tol * found["unit"]
+    drift = np.abs(problems.sums(state.coef - problems.start)) * largest
+    easy = candidates & (found["gap"] <= allowed) & (drift <= allowed / 100) & ~state.doubted
+    return are_quiet(state, found["unit"], easy, tol)
+
+
 def certify(state: State, tol: float) -> Verdict:
     """Make exact, in one problem's `state.errors`, those that matter, and bound the true gap."""
     problem, found = state.problems, state.optimality()[0]
     allowed, tolerances = PROMISED_TOLS * tol * found["unit"], np.array([tol * found["unit"]])
     unbalanced = _rebalance(state, allowed / 100)
+    state.doubted[:] = True
     estimate = state.certified_noise[:] = state.error_noise(state.everyone)
     exact = np.zeros(estimate.size, bool)
     left, fixed = np.zeros(estimate.size), problem.lower == problem.upper
@@ -113,13 +129,13 @@ def _rebalance(state: State, negligible: float) -> np.ndarray | float:
 def _exact_precision(
     state: State, variables: np.ndarray, negligible: float
 ) -> tuple[int, np.ndarray]:
-    """The first higher precision whose noise is negligible, or else the top; and that noise."""
+    """The first higher precision whose noise is negligible, or else the highest; and that noise."""
     top = state.gram.precisions - 1
     for precision in range(state.precision + 1, top):
         if (noise := state.noise(variables, state.coef, precision)).max() <= negligible:
             return precision, noise
-    # Nothing is more exact than the top precision, so it gets half the allowance for chance; and where
-    # the estimate's bound on kernel values is too loose, their real sizes decide.
+    # Nothing can check the highest precision, so its estimate is taken at three standard deviations
+    # instead of six. Where the bound on kernel values is too loose, their real sizes are used.
     noise = state.noise(variables, state.coef, top) / 2
     loud, support = np.flatnonzero(~(noise <= negligible)), state.coef.nonzero()[0]
     rows, weights = state.problems.rows, np.abs(state.coef[support])

@@ -1,6 +1,6 @@
 """A Newton step on the free variables, for problems too ill-conditioned for pair steps.
 
-Where the free rows are nearly dependent, pair steps creep along a valley. This step follows it
+Where the free rows are nearly dependent, pair steps crawl along a valley. This step follows it
 to the bottom: it solves for equal errors on the device, goes as far as the first bound, fixes
 that variable, and goes on with the rest. Fixing one is a rank-one change of the inverse.
 """
@@ -11,7 +11,6 @@ import numpy as np
 
 from gpusvm.backends.base import Array, Backend
 from gpusvm.gram.rounding import SIGMAS
-from gpusvm.host.jit import subroutine
 from gpusvm.host.pool import stop_if_abandoned
 from gpusvm.host.ranking import pseudo_random
 from gpusvm.host.resources import serial_blas
@@ -32,12 +31,6 @@ class NewtonStep(NamedTuple):
     variables: np.ndarray
     coef: np.ndarray
     fall: float
-
-
-@subroutine
-def newton_cost(size: int) -> float:
-    """Nanoseconds for a step on `size` variables: the inverse, and a pivot for every other one."""
-    return 500_000 + 15_000 * size + 0.08 * size**3
 
 
 def newton_step(
@@ -97,12 +90,14 @@ def newton_step(
                 break
             best, free = found, (lower < stepped) & (stepped < upper)
             left = errors + rise + bend * change
-            if _spread(left, groups, free) <= LEFT_BY_RIDGE * _spread(errors, groups, free):
+            if _widest_range(left, groups, free) <= LEFT_BY_RIDGE * _widest_range(
+                errors, groups, free
+            ):
                 break
         return best
 
 
-def _spread(errors: np.ndarray, groups: list[np.ndarray], free: np.ndarray) -> float:
+def _widest_range(errors: np.ndarray, groups: list[np.ndarray], free: np.ndarray) -> float:
     return max(
         (np.ptp(errors[group & free]) for group in groups if (group & free).any()), default=0.0
     )

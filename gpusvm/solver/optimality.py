@@ -1,11 +1,11 @@
-"""What a set of errors says about optimality: the gap, and the threshold that gives the intercept."""
+"""What a set of errors says about optimality: the gap, and the threshold, which is −b."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusvm.backends.choosing import EMPTY
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import brief
 from gpusvm.solver.problem import Problems
 
 #: Of one problem. The pairs have an entry for its first group and its last, which may be the same.
@@ -42,7 +42,7 @@ def terms_of(problems: Problems) -> Terms:
     return Terms(problems.groups_each, float(problems.unit or 0), problems.repeats_rows)
 
 
-@compiled
+@brief
 def gather(box: Box, variables: np.ndarray, out: Box) -> None:
     """Copy the entries of `variables`. An EMPTY one gets zeros, and so cannot move."""
     for at in range(variables.size):
@@ -57,7 +57,7 @@ def gather(box: Box, variables: np.ndarray, out: Box) -> None:
 def optimality(
     terms: Terms, box: Box, edges: np.ndarray, errors: np.ndarray, margins: np.ndarray | None = None
 ) -> np.ndarray:
-    """A OPTIMALITY for each problem, whose groups lie between these `edges`.
+    """An OPTIMALITY for each problem, whose groups lie between these `edges`.
 
     Each of the `errors` is made worse by its margin, if those are given.
     """
@@ -67,7 +67,7 @@ def optimality(
     return found
 
 
-@compiled
+@brief
 def scan(
     terms: Terms,
     box: Box,
@@ -109,7 +109,7 @@ def scan(
         found.gap, found.unit = gap, unit
 
 
-@compiled
+@brief
 def fill_excess(
     box: Box,
     variables: np.ndarray,

@@ -10,27 +10,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusvm.backends.cpu.costs import (
+    BLOCK_BYTES,
+    SHRINK_COST,
+    STEP_COST,
+    STEP_OVERHEAD,
+    newton_cost,
+)
 from gpusvm.gram.base import Gram
-from gpusvm.host.jit import compiled, keep_compact, subroutine
-from gpusvm.solver.newton import MOST_VARIABLES, NewtonStep, newton_cost
+from gpusvm.host.jit import brief, keep_compact, subroutine
+from gpusvm.solver.newton import MOST_VARIABLES, NewtonStep
 from gpusvm.solver.problem import Settings
 from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
 from gpusvm.solver.smo.pair_steps import Run
 from gpusvm.solver.smo.subproblem import LARGEST_WORKING_SET
 from gpusvm.solver.state import State
 
-#: Nanoseconds that a pair step spends on each variable of its working set, and how many
-#: variables its fixed part is worth.
-STEP_COST, STEP_OVERHEAD = 0.3, 130
 #: Choosing looks at each active error for as long as this many reads of a stored value take.
 READS_PER_CHOICE = 40
 #: A problem is solved in one block if that costs no more than this many rounds' overhead.
 ROUNDS_PER_WHOLE_BLOCK = 24
 #: Smaller problems are solved in batches whose blocks cost this many rounds' overhead.
 ROUNDS_PER_BATCH = 8
-#: Larger blocks fall out of the processor's cache, which slows every pair step.
-BLOCK_BYTES = 36_000_000
-#: The blocks of all problems that share a round take no more than this many times that.
+#: The blocks of all problems that share a round take no more than this many times BLOCK_BYTES.
 BLOCKS_PER_ROUND = 3.5
 #: A problem is *hard* if a round takes more pair steps than this for each variable that it moves.
 #: Its free variables then depend on each other, so a working set holds as many as it can.
@@ -42,39 +44,42 @@ KEPT_SHARE, HELD_SHARE = 0.5, 0.8
 OVERFULL_SHARE = 0.5
 #: A working set takes all the active variables if they are at most this many times its size.
 STRETCH = 1.3
-#: Pair steps stop when they have cut the gap to this share, or to the second if they hold the free
-#: variables. Beyond it, the variables outside the working set matter more.
+#: Pair steps stop when they have cut the gap to this share, because the variables outside the
+#: working set then matter more. They go on to the second share if it holds all the free variables.
 CUT, HELD_CUT = 0.2, 0.1
 #: On a GPU an update costs the host nothing, whereas each slot costs it copies and pair steps. So a
 #: set holds all the free variables only up to this size, or if the problem is harder than this.
 GPU_HELD_SIZE, GPU_HARD_STEPS = 1000, 2
-#: Such a set has as many more slots as the last one had violating newcomers, and this many besides.
+#: A GPU's set that holds the free variables has a slot for each violator that the last one brought
+#: in, and this many besides.
 SPARE_SLOTS = 32
-#: A round there is slow beside its pair steps, so they go further.
+#: CUT and HELD_CUT on a GPU, whose rounds are slow beside their pair steps.
 GPU_CUT, GPU_HELD_CUT = 0.15, 0.03
-#: With no active variable outside, they stop to let more be shrunk away. With none at all, they
-#: stop where their own float32 errors start to mislead.
+#: The same for a working set of all the active variables. If some variables have been shrunk away,
+#: pair steps stop early so that more can be. If none has, they stop only where their own float32
+#: errors start to mislead.
 WHOLE_CUT, DEEPEST_CUT = 0.03, 1e-4
-#: On a resident block, which has every row, they stop sooner.
+#: The same on a resident block. Its steps are slow, so shrinking should start soon.
 RESIDENT_CUT = 0.1
-#: A step there costs this many times more a variable, because its rows come from main memory.
+#: A pair step on a resident block is this many times slower, since its rows lie in main memory.
 RESIDENT_SLOWDOWN = 2
-#: If that many steps do not make the cut, smaller working sets take over.
+#: Smaller working sets take over if a resident block needs more steps than this for each row, plus
+#: this for each free variable.
 RESIDENT_STEPS_PER_ROW, RESIDENT_STEPS_PER_FREE = 0.4, 2
-#: The share of the tolerance that they aim for, so that the update's rounding does not undo it.
+#: Pair steps aim for this share of the tolerance, so that the update's rounding does not undo it.
 AIM = 0.9
 #: Shrinking is worth its copies for this share of the active variables.
 LEAST_SHRINK = 0.2
-#: With a GPU, trying to shrink costs the host this many rounds, and nanoseconds for each active
-#: variable. It is tried once the work that it could cut has cost the third number times as much.
-SHRINK_ROUNDS, SHRINK_COST, SHRINK_PATIENCE = 2, 20, 2
+#: With a GPU, trying to shrink costs this many rounds, besides SHRINK_COST. It is tried once the
+#: work that it could cut has cost the second number times as much.
+SHRINK_ROUNDS, SHRINK_PATIENCE = 2, 2
 #: The worst violators of a smooth kernel lie close together, and a few steps satisfy them all. So
 #: the search is spread out if fewer than this share of the newcomers moved, though nearly all
 #: (the second share) were violators.
 LEAST_MOVED, LEAST_VIOLATING = 0.5, 0.9
 #: A working set that wants more pair steps than this, a variable and besides, is ill-conditioned.
 STEPS_PER_VARIABLE, SPARE_STEPS = 10, 1000
-#: So may be one whose variables moved this many times each.
+#: A round counts as ill-conditioned if its variables moved this many times each.
 STEPS_PER_MOVED = 4
 #: The first Newton steps are small, which is enough to see whether they help.
 FIRST_NEWTON_SIZE = 256
@@ -92,7 +97,7 @@ PACE = np.dtype(
         ("stride", "i8"),  # See `choosing.GROUP`.
         ("holding", "?"),  # Whether the set has room for all the free variables.
         ("hard", "?"),
-        ("outstayed", "?"),  # Whether pair steps on the resident block have proved slow.
+        ("left_resident", "?"),  # Whether pair steps on the resident block have proved slow.
         ("last_steps", "i8"),
         ("violators", "i8"),  # Among the last working set's newcomers.
         ("shrinkable", "f8"),  # Nanoseconds of work that grows with the active variables.
@@ -177,6 +182,8 @@ class Pacing:
         self._block_bytes, self._largest_newton = float(BLOCK_BYTES), MOST_VARIABLES
         #: Whether the round is on the resident block.
         self.resident = False
+        self._running = np.empty(0, np.int64)
+        self._circumstances: tuple[Any, ...] = ()
 
     def economise(self) -> bool:
         """Take smaller rounds, for want of memory. False if they can be no smaller."""
@@ -185,8 +192,9 @@ class Pacing:
         return self._block_bytes >= 2**14
 
     def run_only(self, numbers: np.ndarray) -> None:
-        self.paces["running"] = False
-        self.paces["running"][numbers] = True
+        if numbers is not self._running:
+            self._running, self.paces["running"] = numbers, False
+            self.paces["running"][numbers] = True
 
     def begin(self, state: State, numbers: np.ndarray) -> None:
         """Start a descent of these problems."""
@@ -196,12 +204,24 @@ class Pacing:
 
     def shape(self, active: ActiveVariables) -> int:
         """Size the working set of each problem that is `running`. Return the sum of the sizes."""
+        self.resident = self._suits_resident_block(active)
+        now = (
+            self._running.size,
+            self._block_bytes,
+            active.state.precision,
+            active.shrunk,
+            self.resident,
+        )
+        if now != self._circumstances:
+            self.rules, self._circumstances = self._make_rules(active), now
+        return _shape(self.paces, active.edges, self.rules)
+
+    def _make_rules(self, active: ActiveVariables) -> Rules:
         state, settings, backend = active.state, self.settings, active.state.backend
-        gram, running = state.gram, np.count_nonzero(self.paces["running"])
+        gram, running = state.gram, self._running.size
         round_cost = backend.round_cost / running + backend.problem_cost
         block_bytes = self._block_bytes * min(1, BLOCKS_PER_ROUND / running)
-        self.resident = self._suits_resident_block(active)
-        self.rules = Rules(
+        return Rules(
             float(settings.tol),
             float(settings.max_steps),
             settings.second_order,
@@ -217,7 +237,6 @@ class Pacing:
             largest_whole=largest_single_block(gram, round_cost) if backend.remote else 0,
             largest_newton=self._largest_newton,
         )
-        return _shape(self.paces, active.edges, self.rules)
 
     def _suits_resident_block(self, active: ActiveVariables) -> bool:
         state, problems = active.state, active.state.problems
@@ -225,7 +244,7 @@ class Pacing:
             not active.memory.resident
             or state.precision
             or active.shrunk
-            or self.paces["outstayed"][0]
+            or self.paces["left_resident"][0]
         ):
             return False
         if not problems.repeats_rows:
@@ -275,7 +294,7 @@ class Pacing:
         pace.newton = size if step else 0  # Pair steps take the place of one that failed.
 
 
-@compiled
+@brief
 def _shape(paces: np.ndarray, edges: np.ndarray, rules: Rules) -> int:
     keep_compact()
     each, total = (edges.size - 1) // paces.size, 0
@@ -324,7 +343,7 @@ def _resident_steps(pace: Any, size: int) -> int:
 
 @subroutine
 def plan_run(pace: Any, rules: Rules, found: Any, size: int, steps_taken: int) -> Run:
-    """Where the pair steps stop on a working set of `size` variables, with this survey."""
+    """Where the pair steps stop on a working set of `size` variables, given what was `found`."""
     tolerance, cut = rules.tol * found.unit, HELD_CUT if pace.holding else CUT
     if rules.remote:
         cut = GPU_HELD_CUT if pace.holding else GPU_CUT
@@ -353,7 +372,7 @@ def learn(pace: Any, rules: Rules, outcome: Outcome) -> None:
     pace.pair_rate, pace.last_steps = fall / cost, steps
     if pace.trust > 1 or steps > STEPS_PER_MOVED * moved:
         pace.credit += pace.trust * cost
-    pace.outstayed |= rules.resident and steps >= _resident_steps(pace, size)
+    pace.left_resident |= rules.resident and steps >= _resident_steps(pace, size)
     pace.free += freed
     pace.violators = new_violating
     pace.hard = steps > (GPU_HARD_STEPS if rules.remote else HARD_STEPS) * moved

@@ -79,10 +79,11 @@ class Progress:
         stop_if_abandoned()
         self.turn += 1
         running, gaps = self.running, self._record(state, chosen.found)
-        improved = gaps < 0.9 * self._best_gaps[running]
-        better = running[improved]
-        self._best_gaps[better], self._turn_of_best[better] = gaps[improved], self.turn
-        self._best_objectives[better] = self._objectives[better]
+        if self.turn % ROUNDS_PER_CHECK == 0:
+            improved = gaps < 0.9 * self._best_gaps[running]
+            better = running[improved]
+            self._best_gaps[better], self._turn_of_best[better] = gaps[improved], self.turn
+            self._best_objectives[better] = self._objectives[better]
 
         stuck = ~(self._moved[running] & np.isfinite(gaps + self._objectives[running]))
         if state.problems.needs_margin:
@@ -114,7 +115,8 @@ class Progress:
         if settings.max_steps < math.inf:
             endings[self.steps[running] >= settings.max_steps] = Ending.STEP_LIMIT
         endings[gaps <= settings.tol] = Ending.SMALL_GAP
-        self.endings[running], self.running = endings, running[endings == 0]
+        if endings.any():
+            self.endings[running], self.running = endings, running[endings == 0]
 
     def histories(self) -> list[np.ndarray]:
         """Each problem's rounds, as an array of HISTORY."""

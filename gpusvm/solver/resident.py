@@ -22,13 +22,13 @@ def resident_rows(problem: Problems) -> np.ndarray:
     return padded_rows(problem.rows[: edges[-1]], edges)[0]
 
 
-def can_reside(gram: Gram, problems: Problems, room: float) -> bool:
-    """Whether the problems should all be resident, in `room` bytes."""
+def can_reside(gram: Gram, problems: Problems, budget: float) -> bool:
+    """Whether the problems should all be resident, in `budget` bytes."""
     # A linear product costs nothing, and no variable under a separable term ever settles.
-    if not (room and gram.times_cost) or problems.separable is not None or gram.backend.remote:
+    if not (budget and gram.times_cost) or problems.separable is not None or gram.backend.remote:
         return False
     sides = np.diff(problems.ends) // (1 + problems.repeats_rows) + 2 * PADDING
-    if sides.max() > LARGEST_WORKING_SET or sides @ sides * gram.itemsize > room:
+    if sides.max() > LARGEST_WORKING_SET or sides @ sides * gram.itemsize > budget:
         return False
     up, down = problems.upper.sum(), -problems.lower.sum()
     reach = 2 * min(up, down) if down else problems.start.sum()  # One class has no negative side.

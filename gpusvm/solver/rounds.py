@@ -1,7 +1,7 @@
 """Working-set SMO, for problems that share their rounds.
 
-They descend on the fastest precision, and are then certified. A problem whose true gap is too wide goes
-on from its corrected errors, and one precision up when that stops helping.
+They descend in the fastest precision, and are then certified. A problem whose true gap is too wide
+goes on from its corrected errors, and in the next higher precision when that stops helping.
 """
 
 import logging
@@ -12,7 +12,7 @@ import numpy as np
 from gpusvm.gram.checking import sample_of
 from gpusvm.gram.local_set import BlockMemory
 from gpusvm.solver import audit
-from gpusvm.solver.certificate import PROMISED_TOLS, are_quiet, certify
+from gpusvm.solver.certificate import PROMISED_TOLS, certify, certify_easy
 from gpusvm.solver.pacing import Pacing
 from gpusvm.solver.problem import Status
 from gpusvm.solver.progress import Ending, Progress, have_no_solution
@@ -25,9 +25,9 @@ from gpusvm.solver.workspace import Workspace
 logger = logging.getLogger("gpusvm")
 
 _LIMITS = {Ending.STEP_LIMIT: Status.STEP_LIMIT, Ending.TIME_LIMIT: Status.TIME_LIMIT}
-#: A precision is kept while each descent on it cuts the true gap to this share.
+#: A precision is kept while each descent in it cuts the true gap to this share.
 USEFUL_CUT = 0.5
-#: Fruitless descents on the top precision before the fit ends with a warning.
+#: Fruitless descents in the highest precision before the fit ends with a warning.
 LAST_TRIES = 4
 
 #: What the descents of one problem have come to.
@@ -36,7 +36,7 @@ _ATTEMPT = np.dtype(
         ("status", "i8"),
         ("precision", "i8"),
         ("stale", "?"),  # Whether its errors must be computed anew.
-        ("best", "f8"),  # The least true gap on this precision.
+        ("best", "f8"),  # The least true gap in this precision.
         ("fruitless", "i8"),
     ]
 )
@@ -48,9 +48,9 @@ def descend(active: ActiveVariables, progress: Progress, pacing: Pacing) -> None
     while True:
         chosen = choose(active, chosen, pacing, progress.turn)
         progress.look(active.state, chosen)
-        pacing.run_only(progress.running)
         if not progress.running.size:
             return
+        pacing.run_only(progress.running)
         if not pacing.shrink(active, chosen):
             change = _take_steps(active, chosen, progress, pacing)
             progress.count(change)
@@ -111,7 +111,7 @@ def solve_in_rounds(
 def _keep_promise(
     state: State, progress: Progress, pacing: Pacing, memory: BlockMemory, attempts: np.ndarray
 ) -> None:
-    """Descend and certify, on higher precisions as needed, until the promise is kept or cannot be."""
+    """Descend and certify, in ever higher precision, until the promise is kept or cannot be."""
     tol, exact_at = progress.settings.tol, np.zeros(state.coef.size)
     while (unsolved := attempts["status"] == Status.UNSOLVED).any():
         state.precision = int(attempts["precision"][unsolved].min())
@@ -132,41 +132,22 @@ def _keep_promise(
             del active
 
         if state.backend.remote:
-            numbers = _recompute_and_certify(state, numbers, progress, attempts)
-        for number in numbers.tolist():
+            audit.check_descent(state, numbers, progress.gaps[numbers], tol)
+        small = np.zeros(attempts.size, bool)
+        small[numbers] = progress.endings[numbers] == Ending.SMALL_GAP
+        if state.problems.needs_margin:
+            small &= ~have_no_solution(state, state.objectives())
+        attempts["status"][certify_easy(state, small, tol)] = Status.CONVERGED
+        for ending, status in _LIMITS.items():
+            attempts["status"][numbers[progress.endings[numbers] == ending]] = status
+        for number in numbers[attempts["status"][numbers] == Status.UNSOLVED].tolist():
             ending, span = Ending(progress.endings[number]), state.problems.span(number)
             _judge(state.part(number), ending, attempts[number], tol)
             exact_at[span] = state.coef[span]
 
 
-def _recompute_and_certify(
-    state: State, numbers: np.ndarray, progress: Progress, attempts: np.ndarray
-) -> np.ndarray:
-    """Replace a GPU's errors with checked ones, certify the easy problems, and return the rest."""
-    tol, variables = progress.settings.tol, state.variables_of(numbers)
-    small = np.zeros(attempts.size, bool)
-    small[numbers] = progress.endings[numbers] == Ending.SMALL_GAP
-    found = state.optimality()
-    audit.check_gaps(state, found[numbers], progress.gaps[numbers], tol)
-    before = state.errors[variables]
-    fresh = audit.checked_errors(
-        state, variables, before, state.precision, tol * found["unit"], audit.SAMPLED
-    )
-    state.replace_errors(variables, fresh)
-    found = state.optimality()
-    small &= (found["gap"] <= tol * found["unit"]) & (state.problems.separable is None)
-    if state.problems.needs_margin:
-        small &= ~have_no_solution(state, state.objectives())
-    certain = are_quiet(state, found["unit"], small, tol)
-    attempts["status"][certain] = Status.CONVERGED
-    return numbers[~certain[numbers]]
-
-
 def _judge(state: State, ending: Ending, attempt: np.void, tol: float) -> None:
     """After one problem's descent, give its `attempt` a status or prepare it for the next."""
-    if ending in _LIMITS:
-        attempt["status"] = _LIMITS[ending]
-        return
     (gap, bound), at_top = certify(state, tol), state.precision == state.gram.precisions - 1
     if state.problems.needs_margin and have_no_solution(state, state.objectives())[0]:
         if at_top:
@@ -180,7 +161,7 @@ def _judge(state: State, ending: Ending, attempt: np.void, tol: float) -> None:
     useful = gap < USEFUL_CUT * attempt["best"] and ending is not Ending.STUCK
     attempt["best"] = min(attempt["best"], gap)
     if not (useful or at_top):
-        logger.debug("The true gap is %.3g; going on at precision %d.", gap, state.precision + 1)
+        logger.debug("The true gap is %.3g; going on in precision %d.", gap, state.precision + 1)
         attempt["precision"], attempt["best"], attempt["stale"] = (
             state.precision + 1,
             math.inf,

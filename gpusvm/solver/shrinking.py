@@ -8,7 +8,7 @@ from gpusvm.backends.choosing import CAN_FALL, CAN_RISE, EMPTY, Request
 from gpusvm.gram.active_set import ActiveSet, Blocks, Layout, Moves, Slots
 from gpusvm.gram.local_set import BlockMemory, LocalActiveSet
 from gpusvm.gram.remote_set import RemoteActiveSet
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import brief
 from gpusvm.solver.optimality import Box, gather, optimality
 from gpusvm.solver.state import State
 
@@ -24,7 +24,7 @@ class WorkingSets(NamedTuple):
     #: For each slot, a variable or EMPTY.
     variables: np.ndarray
     box: Box
-    #: A OPTIMALITY for each problem.
+    #: An OPTIMALITY for each problem.
     found: np.ndarray
 
 
@@ -64,10 +64,11 @@ class ActiveVariables:
     def choose(self, request: Request) -> WorkingSets:
         return self.described(self.device.choose(request))
 
-    def described(self, slots: Slots) -> WorkingSets:
+    def described(self, slots: Slots, found: np.ndarray | None = None) -> WorkingSets:
         state, variables = self.state, self._lookup[slots.positions]
         gather(state.box, variables, box := Box(*np.empty((3, variables.size))))
-        found = optimality(state.terms, box, slots.edges, slots.errors)
+        if found is None:
+            found = optimality(state.terms, box, slots.edges, slots.errors)
         return WorkingSets(slots, variables, box, found)
 
     def blocks(self, chosen: WorkingSets) -> list[Blocks]:
@@ -111,7 +112,7 @@ class ActiveVariables:
             state.errors[variables] += state.product(variables, change, state.precision)
 
 
-@compiled
+@brief
 def _fill_status(box: Box, variables: np.ndarray, out: np.ndarray) -> None:
     for at in range(variables.size):
         k = variables[at]

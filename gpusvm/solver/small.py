@@ -25,6 +25,9 @@ from gpusvm.solver.workspace import Workspace
 
 #: Errors are recomputed between runs of pair steps, which track them only in the block's precision.
 MOST_RUNS = 4
+#: A run would show in the history as one straight line, so up to this many of its steps are listed
+#: too, unless there are more problems than a plot could show.
+TRACED_STEPS, MOST_TRACED_PROBLEMS = 60, 50
 
 
 class _Batch(NamedTuple):
@@ -61,6 +64,7 @@ def solve_small(
 ) -> None:
     """Take the problems with these `numbers` as far as their blocks allow."""
     variants, summary = problems.variants, out.summary[numbers]
+    entries = MOST_RUNS + 1 + TRACED_STEPS * (len(problems) <= MOST_TRACED_PROBLEMS)
     span = slice(problems.ends[numbers.start], problems.ends[numbers.stop])
     problems = problems.take(np.arange(numbers.start, numbers.stop))
     state = State(gram, problems, out.coef[span], out.errors[span])
@@ -79,11 +83,11 @@ def solve_small(
     scratch = _Scratch(
         *vectors, np.zeros(3, int), np.empty(1, OPTIMALITY), scratch_for(side, kernels.dtype)
     )
-    history, runs = np.empty((summary.size, MOST_RUNS + 1), HISTORY), np.empty(summary.size, int)
+    history, lengths = np.empty((summary.size, entries), HISTORY), np.empty(summary.size, int)
     limits = float(settings.tol), float(settings.max_steps), settings.second_order
-    _solve_each(batch, *limits, (state.errors, summary, history, runs), scratch)
+    _solve_each(batch, *limits, (state.errors, summary, history, lengths), scratch)
     out.history[numbers] = [
-        rounds[: last + 1] for rounds, last in zip(history, runs.tolist(), strict=True)
+        rounds[:length] for rounds, length in zip(history, lengths.tolist(), strict=True)
     ]
     certain = are_quiet(state, summary["unit"], summary["gap"] <= settings.tol, settings.tol)
     summary["status"][certain] = Status.CONVERGED
@@ -99,7 +103,7 @@ def _solve_each(
     scratch: _Scratch,
 ) -> None:
     keep_compact()
-    all_errors, summary, history, runs = results
+    all_errors, summary, history, lengths = results
     terms, each, offset, edges = batch.terms, batch.terms.groups_each, 0, scratch.edges
     found = scratch.found[0]
     for number in range(summary.size):
@@ -111,7 +115,8 @@ def _solve_each(
         kernel = batch.kernels[offset : offset + side * side].reshape(side, side)
         offset += side * side if (number + 1) % batch.variants == 0 else 0
         size = batch.edges[number * each + each] - batch.edges[number * each]
-        budget = int(min(most_steps(size), max_steps))
+        budget, rounds, length = int(min(most_steps(size), max_steps)), history[number], 0
+        traced = 0
 
         for run in range(MOST_RUNS + 1):
             # Even for known errors: it brings the rows in use into the processor's cache.
@@ -126,7 +131,9 @@ def _solve_each(
                     batch.box.coef[k], all_errors[k] = coef, errors[slot]
             result.squared_norm, result.objective = squared_norm, gain + squared_norm / 2
             scan(terms, box, edges, errors, errors, scratch.found)
-            now, runs[number] = history[number, run], run
+            for at in range(length, length + traced):  # ρ is known only now.
+                rounds[at].gap /= found.unit
+            now, length = rounds[length + traced], length + traced + 1
             now.steps, now.gap, now.objective = steps, found.gap / found.unit, result.objective
             if not tol < now.gap < np.inf or run == MOST_RUNS or steps >= budget:
                 break
@@ -135,7 +142,15 @@ def _solve_each(
                 box, errors, kernel, edges[1], (found.thresholds[0], found.thresholds[1])
             )
             limits = Run(target, budget - steps, second_order)
-            steps += take_pair_steps(chosen, None, limits, box.coef, scratch.subproblem)[0]
+            trace = rounds[length : rounds.size - (MOST_RUNS - run)]
+            more, _, traced = take_pair_steps(
+                chosen, None, limits, box.coef, trace, scratch.subproblem
+            )
+            for at in range(traced):
+                trace[at].steps += steps
+                trace[at].objective += now.objective
+            steps += more
+        lengths[number] = length
         result.steps, result.gap, result.unit = steps, now.gap, found.unit
         result.thresholds[0], result.thresholds[1] = found.thresholds[0], found.thresholds[1]
 

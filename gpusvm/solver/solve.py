@@ -1,6 +1,7 @@
 """Solving a list of problems over one Gram matrix: sharing them out among threads and rounds."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,9 @@ from gpusvm.solver.workspace import Workspace
 
 #: The most problems that share their rounds, and the most variables unless one problem has more.
 MOST_TOGETHER, VARIABLES_TOGETHER = 4096, 2**21
+#: The clock is read only between batches of small problems, so a deadline makes them this many
+#: times smaller. Tiny problems that take all their pair steps then overrun it by some milliseconds.
+TIMED_BATCHES = 32
 
 
 def solve(
@@ -56,7 +60,8 @@ def solve(
     def unsolved() -> np.ndarray:
         return (out.summary["status"] == Status.UNSOLVED).nonzero()[0]
 
-    batches = list(_batches(problems, sizes.tolist(), largest_small, batch_values(gram)))
+    most_values = batch_values(gram) // (1 if settings.deadline == math.inf else TIMED_BATCHES)
+    batches = list(_batches(problems, sizes.tolist(), largest_small, most_values))
     _run(gram, take_small, batches, sizes[sizes <= largest_small])
     if not remote and (numbers := unsolved()).size:
         _run(gram, take_alone, list(numbers[:, np.newaxis]), sizes[numbers])

@@ -4,39 +4,43 @@ import dataclasses
 
 import numpy as np
 
-from gpusvm.host.jit import compiled
+from gpusvm.host.jit import brief
 from gpusvm.host.ranking import pseudo_random
 from gpusvm.solver.problem import Problems
 
 #: Rounding must not leave a place within this share of the amount from being full or empty.
-CRUMB = 1e-13
+NEGLIGIBLE_SHARE = 1e-13
 
 
 def fill(
-    amounts: np.ndarray, room: np.ndarray, edges: np.ndarray, turns: np.ndarray | None = None
+    amounts: np.ndarray, capacity: np.ndarray, edges: np.ndarray, turns: np.ndarray | None = None
 ) -> np.ndarray:
-    """Share out each group's amount, giving each place in turn all its `room`.
+    """Share out each group's amount, giving each place in turn all its `capacity`.
 
     So at most one place in a group is partly full. By default the turns are scattered.
     """
     groups = np.arange(amounts.size).repeat(np.diff(edges))
     if turns is None:
-        turns = pseudo_random(np.arange(room.size) - edges[groups])
+        turns = pseudo_random(np.arange(capacity.size) - edges[groups])
     order = (4 * groups + np.arctan(turns)).argsort()  # Many times faster than `lexsort`.
-    shares = np.zeros(room.size)
-    _fill(amounts, room, edges, order, shares)
+    shares = np.zeros(capacity.size)
+    _fill(amounts, capacity, edges, order, shares)
     return shares
 
 
-@compiled
+@brief
 def _fill(
-    amounts: np.ndarray, room: np.ndarray, edges: np.ndarray, order: np.ndarray, shares: np.ndarray
+    amounts: np.ndarray,
+    capacity: np.ndarray,
+    edges: np.ndarray,
+    order: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
     for group in range(amounts.size):
-        left, crumb = amounts[group], CRUMB * amounts[group]
+        left, negligible = amounts[group], NEGLIGIBLE_SHARE * amounts[group]
         for k in order[edges[group] : edges[group + 1]]:
-            if left > crumb:
-                shares[k] = room[k] if left >= room[k] - crumb else left
+            if left > negligible:
+                shares[k] = capacity[k] if left >= capacity[k] - negligible else left
                 left -= shares[k]
 
 
@@ -53,10 +57,10 @@ def restarted(problems: Problems, guess: np.ndarray, errors: np.ndarray | None =
     if excess.any():
         way = -np.sign(excess).repeat(np.diff(edges))
         end = np.where(way > 0, problems.upper, problems.lower)
-        room = np.abs(coef - end)
+        capacity = np.abs(coef - end)
         # First those that gain most by moving; without errors, those that move towards zero.
-        dislike = np.sign(coef) + pseudo_random(problems.rows) if errors is None else errors
-        shares = fill(np.abs(excess), room, edges, np.nan_to_num(way * dislike))
-        coef = np.where(shares == room, end, coef + way * shares)
+        priority = np.sign(coef) + pseudo_random(problems.rows) if errors is None else errors
+        shares = fill(np.abs(excess), capacity, edges, np.nan_to_num(way * priority))
+        coef = np.where(shares == capacity, end, coef + way * shares)
     known = None if errors is None else (guess, errors)
     return dataclasses.replace(problems, start=coef, known=known)

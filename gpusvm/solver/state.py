@@ -24,6 +24,7 @@ class State:
     ) -> None:
         self.gram, self.problems, self.backend = gram, problems, gram.backend
         self.coef, self.errors, self.terms = coef, errors, terms_of(problems)
+        self.box = Box(coef, problems.lower, problems.upper)
         #: The precision of the errors that are being worked on.
         self.precision = 0
         #: The quickest source of that precision's products.
@@ -32,22 +33,23 @@ class State:
         #: certified keep the noise that the certificate found.
         self.carried_coef: np.ndarray | None = None
         self.certified_noise = np.zeros(coef.size)
+        #: For each problem, whether `certify` has had to look at it.
+        self.doubted = np.zeros(len(problems), bool)
 
     def part(self, number: int) -> Self:
         """The state of one problem, which shares this one's memory."""
         if len(self.problems) == 1:
             return self
         part, span = copy.copy(self), self.problems.span(number)
-        vars(part).pop("everyone", None)
+        for name in ("everyone", "_first_of_row"):
+            vars(part).pop(name, None)
         part.problems = self.problems.take(np.array([number]))
         part.coef, part.errors = self.coef[span], self.errors[span]
+        part.box = Box(part.coef, part.problems.lower, part.problems.upper)
         part.carried_coef = None if self.carried_coef is None else self.carried_coef[span]
         part.certified_noise = self.certified_noise[span]
+        part.doubted = self.doubted[number : number + 1]
         return part
-
-    @property
-    def box(self) -> Box:
-        return Box(self.coef, self.problems.lower, self.problems.upper)
 
     @functools.cached_property
     def everyone(self) -> np.ndarray:
@@ -109,7 +111,7 @@ class State:
         """Each problem's distinct rows among `variables`; and each one's item, if rows repeat."""
         problems, entries = self.problems, variables[:0]
         if problems.repeats_rows:
-            firsts, used = self._first_of_row()[variables], np.zeros(self.coef.size, bool)
+            firsts, used = self._first_of_row[variables], np.zeros(self.coef.size, bool)
             used[firsts] = True
             variables, item_of = used.nonzero()[0], np.empty(used.size, np.int64)
             item_of[variables] = np.arange(variables.size)
@@ -120,17 +122,18 @@ class State:
         """Each problem's rows whose variables' `amounts` do not cancel, and their sums."""
         problems = self.problems
         if problems.repeats_rows:
-            amounts = np.bincount(self._first_of_row(), amounts)
+            amounts = np.bincount(self._first_of_row, amounts)
         used = (amounts != 0).nonzero()[0]
         return Lists.of(problems.rows[used], used.searchsorted(problems.ends)), amounts[used]
 
+    @functools.cached_property
     def _first_of_row(self) -> np.ndarray:
         """For each variable of problems that repeat their rows, the first with the same row."""
         halves = np.diff(self.problems.ends)[:, np.newaxis] // 2
         return self.everyone - (halves * [0, 1]).repeat(halves.repeat(2))
 
     def optimality(self, margins: np.ndarray | None = None) -> np.ndarray:
-        """Survey the host's errors."""
+        """Each problem's OPTIMALITY, from the host's errors."""
         return optimality(self.terms, self.box, self.problems.edges, self.errors, margins)
 
     def free(self, variables: np.ndarray | slice) -> np.ndarray:

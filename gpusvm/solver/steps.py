@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusvm.backends.choosing import EMPTY
+from gpusvm.backends.cpu.costs import SMALL_BLOCK_BYTES, STEP_COST
 from gpusvm.gram.active_set import Blocks
 from gpusvm.host.jit import compiled, keep_compact, subroutine
 from gpusvm.host.lanes import CACHE_LINE, prefetch
@@ -12,15 +13,14 @@ from gpusvm.host.pool import parallel_map, pieces
 from gpusvm.solver.losses import Separable
 from gpusvm.solver.newton import newton_step
 from gpusvm.solver.optimality import Box
-from gpusvm.solver.pacing import STEP_COST, Outcome, Pacing, Rules, learn, plan_run
+from gpusvm.solver.pacing import Outcome, Pacing, Rules, learn, plan_run
+from gpusvm.solver.problem import HISTORY
 from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
 from gpusvm.solver.smo.pair_steps import WorkingSet, take_pair_steps
 from gpusvm.solver.smo.subproblem import scratch_for
 from gpusvm.solver.state import State
 
-#: A block from a GPU lies in main memory, where pair steps would wait for one row after another.
-#: Up to this size it is first streamed into the processor's second-level cache.
-PREFETCHED_BYTES = 2**19
+_NO_TRACE = np.empty(0, HISTORY)
 
 
 class Change(NamedTuple):
@@ -54,7 +54,7 @@ def pair_steps(
 
     def run(some: Blocks) -> None:
         scratch = scratch_for(max(sides[some.numbers].tolist()), some.values.dtype)
-        _step_each(chosen, ends, by_slot, some, *pacers, out, moves, scratch)
+        _step_each(chosen, ends, by_slot, some, *pacers, out, moves, _NO_TRACE, scratch)
 
     tasks = blocks if count == 1 else [task for each in blocks for task in _tasks(each, sides)]
     parallel_map(run, tasks)
@@ -85,6 +85,7 @@ def _step_each(
     taken: np.ndarray,
     out: Change,
     moves: np.ndarray,
+    no_trace: np.ndarray,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> None:
     """Fill in `out`, with a coefficient for every slot, and mark the slots that moved."""
@@ -97,7 +98,8 @@ def _step_each(
             continue
         span, side = slice(ends[number], ends[number + 1]), ends[number + 1] - ends[number]
         kernel = blocks.values[start : start + side * side].reshape(side, side)
-        if rules.remote and kernel.nbytes <= PREFETCHED_BYTES:
+        if rules.remote and kernel.nbytes <= SMALL_BLOCK_BYTES:
+            # It lies in main memory, where pair steps would wait for one row after another.
             for entry in range(0, kernel.size, CACHE_LINE // kernel.itemsize):
                 prefetch(kernel, entry)
         box = Box(chosen.box.coef[span], chosen.box.lower[span], chosen.box.upper[span])
@@ -109,10 +111,10 @@ def _step_each(
             size += k != EMPTY
         run = plan_run(pace, rules, found, size, taken[number])
         if loss is None:
-            steps, fall = take_pair_steps(working_set, None, run, stepped, scratch)
+            steps, fall, _ = take_pair_steps(working_set, None, run, stepped, no_trace, scratch)
         else:
             own = Separable(loss.kind, loss.scale[span])
-            steps, fall = take_pair_steps(working_set, own, run, stepped, scratch)
+            steps, fall, _ = take_pair_steps(working_set, own, run, stepped, no_trace, scratch)
         counts = _count_moves(working_set, variables, ages, stepped, moves[span])
         out.steps[number], out.fall[number], out.moved[number] = steps, fall, counts[0]
         learn(pace, rules, Outcome(size, steps, fall, *counts))

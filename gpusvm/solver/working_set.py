@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusvm.backends.choosing import EMPTY, GROUP, VACANT, Request
 from gpusvm.gram.active_set import Slots
-from gpusvm.host.jit import compiled, keep_compact, subroutine
+from gpusvm.host.jit import brief, keep_compact, subroutine
 from gpusvm.host.lanes import PADDING
 from gpusvm.host.ranking import cut_off, pseudo_random
 from gpusvm.solver.optimality import Box
@@ -34,8 +34,10 @@ def choose(
 ) -> WorkingSets:
     """The youngest free variables of the `previous` sets, and each end's worst violators."""
     state, paces, groups = active.state, pacing.paces, np.zeros(active.edges.size - 1, GROUP)
-    room = int(MOST_OVERSIZE * pacing.shape(active)) + 3 * PADDING * groups.size
-    request = Request(groups, np.empty(room, np.int64), np.empty(room, np.int64), active.tie_break)
+    capacity = int(MOST_OVERSIZE * pacing.shape(active)) + 3 * PADDING * groups.size
+    request = Request(
+        groups, np.empty(capacity, np.int64), np.empty(capacity, np.int64), active.tie_break
+    )
     last = (
         (previous.variables, previous.slots.edges)
         if previous
@@ -46,7 +48,8 @@ def choose(
     slots, vacancies = _plan(state.box, where, *last, paces, pacing.ages, turn, request, scratch)
     request = request._replace(slots=request.slots[:slots], vacancies=request.vacancies[:vacancies])
     if pacing.resident and state.problems.repeats_rows:
-        return active.described(_one_for_each_row(active, active.choose(request)))
+        everyone = active.choose(request)
+        return active.described(_one_for_each_row(active, everyone), everyone.found)
     return active.choose(request)
 
 
@@ -63,7 +66,7 @@ def _one_for_each_row(active: ActiveVariables, everyone: WorkingSets) -> Slots:
     return Slots(positions, errors[positions], np.array([0, positions.size]))
 
 
-@compiled
+@brief
 def _plan(
     box: Box,
     active: _Active,
@@ -81,10 +84,14 @@ def _plan(
     for number in range(paces.size):
         pace = paces[number]
         edges = last_edges[number * each : number * each + each + 1]
-        kept = _age(box, last[edges[0] : edges[-1]], pace.most_kept, ages, scratch)
+        whole, kept = pace.slots >= pace.active, 0
+        if pace.slots and not whole:
+            kept = _age(box, last[edges[0] : edges[-1]], pace.most_kept, ages, scratch)
         wanted = max(1, (pace.slots - kept) // (2 * each) - 1)
-        in_place = pace.holding and _stays_in_place(
-            last, edges, ages, pace.slots, wanted, active.stable_from
+        in_place = (
+            pace.holding
+            and not whole
+            and _stays_in_place(last, edges, ages, pace.slots, wanted, active.stable_from)
         )
         for at in range(each):
             group = out.groups[number * each + at]
@@ -93,7 +100,7 @@ def _plan(
             group.stride, members, slots = 1, group.stop - group.start, out.slots[slot:]
             if not (pace.slots and members):
                 size = 0
-            elif pace.slots >= pace.active:
+            elif whole:
                 size, group.buckets = padded(members), members
                 for k in range(size):
                     slots[k] = group.start + k if k < members else EMPTY

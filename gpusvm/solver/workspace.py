@@ -27,7 +27,7 @@ class Workspace:
         self._blocks: dict[tuple[int, int], np.ndarray] = {}
         self._residents: dict[int, FullGram] = {}
         #: Idle memory for working sets' blocks.
-        self._rooms: deque[Array] = deque()
+        self._spare_blocks: deque[Array] = deque()
         #: Idle memory for kept blocks.
         self._stores: deque[Array] = deque()
         #: The stores that this workspace's kept blocks lie in.
@@ -37,7 +37,7 @@ class Workspace:
     def keeping(self, kept_bytes: float) -> Iterator["Workspace"]:
         """A workspace for other rows on the same device, which shares only this one's memory."""
         other = Workspace(kept_bytes)
-        other._rooms, other._stores = self._rooms, self._stores
+        other._spare_blocks, other._stores = self._spare_blocks, self._stores
         yield other
         self._stores.extend(reversed(other._taken))
 
@@ -64,7 +64,7 @@ class Workspace:
     def memory(self, gram: Gram, problem: Problems, resident_as: int | None) -> BlockMemory:
         """Memory for a problem's working sets, with its whole block if that is kept as a number."""
         resident = None if resident_as is None else self.resident(gram, resident_as, problem)
-        return BlockMemory(self._rooms, resident)
+        return BlockMemory(self._spare_blocks, resident)
 
     def resident(self, gram: Gram, number: int, problem: Problems) -> FullGram:
         """The whole block of the problem with this `number`, in a list that `resides`."""
@@ -84,6 +84,6 @@ class Workspace:
         return store[:size]
 
     def economise(self) -> None:
-        for held in (self._rooms, self._stores, self._taken, self._blocks, self._residents):
+        for held in (self._spare_blocks, self._stores, self._taken, self._blocks, self._residents):
             held.clear()
         self._spare_bytes, self._residing = 0, False

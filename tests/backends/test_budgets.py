@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from benchmarks import dry_run
-from gpusvm import SVC, SVR, NuSVC
+from gpusvm import SVC, SVR, NuSVC, NuSVR
 from gpusvm.gram import plan
 from gpusvm.gram.cached import CachedGram
 from gpusvm.gram.remote_set import RemoteActiveSet
@@ -68,17 +68,17 @@ def test_a_round_is_five_launches_and_one_exchange(each_round, monkeypatch, mode
         assert Counter({name: counts[name] for name in [*most, "operations"]}) <= most
 
 
-@pytest.mark.parametrize("model", [SVC(C=100, gamma=1), NuSVC(nu=0.5, gamma=4)], ids=str)
+@pytest.mark.parametrize("model", [SVC(C=100, gamma=1), NuSVR(C=30, gamma=1)], ids=str)
 @pytest.mark.usefixtures("small_rounds")
 def test_of_a_large_working_set_only_the_new_rows_are_copied(each_round, monkeypatch, model):
-    monkeypatch.setattr(RemoteActiveSet, "stable_from", 256)
+    monkeypatch.setattr(RemoteActiveSet, "stable_from", 320)
     X, y = make_data(1500, 4)
     model.set_params(device="cuda", shrinking=False).fit(X, y)
     assert oracle.true_gap(model, X, y).max() <= 2 * model.tol
     slots, downloaded = np.array([(each["slots"], each["downloaded"]) for each in each_round]).T
     copied_rows = (downloaded / slots - 16) / 4
     # A set that changes its size is copied whole, so it must do that seldom.
-    large, resized = slots >= 256, np.diff(slots, prepend=0) != 0
+    large, resized = slots >= 320, np.diff(slots, prepend=0) != 0
     assert (large & ~resized).sum() > (large & resized).sum() > 0
     assert (copied_rows <= slots / 2)[large & ~resized].all()
 

@@ -207,7 +207,7 @@ def test_a_sum_of_rows_does_not_depend_on_the_other_positions(backend, rng, dtyp
     whole = add(every)
     np.testing.assert_allclose(whole, weights @ matrix[slots], rtol=0, atol=1e-13)
     for some in (every[1:], every[:-1], every[-3:], every[::3], every[::20], every[width // 2 :]):
-        np.testing.assert_array_equal(add(some), whole[some])
+        np.testing.assert_array_equal(add(some.copy()), whole[some])
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse"])

@@ -47,7 +47,10 @@ def misstate_gamma(launch):
 
 def overwrite_values(value):
     def spoil(launch):
-        values = launch.memory(launch.memory("outs", np.uint64, 1)[0], np.float32, 4000)
+        rows, columns = (
+            np.ptp(launch.memory(f"{side}_spans", int, 2)) for side in ("row", "column")
+        )
+        values = launch.memory(launch.memory("outs", np.uint64, 1)[0], np.float32, rows * columns)
         launch.afterwards.append(lambda: values[::3].fill(value))
 
     return spoil
@@ -92,6 +95,7 @@ def spoiled_fit(card, model, sabotage, y=Y):
 @pytest.mark.parametrize("model", [SVC(C=10), NuSVC(), SVR(), OneClassSVM()], ids=str)
 def test_a_named_card_raises(card, model, fault):
     model = clone(model).set_params(device="cuda", kernel_matrix="blocked")
+    model.set_params(gamma=1)  # Enough free rows that every fit takes many rounds.
     with pytest.raises(DeviceFault, match="cuda:0 gave wrong results"):
         spoiled_fit(card, model, FAULTS[fault]())
     assert not hasattr(model, "dual_coef_")

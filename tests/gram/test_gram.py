@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from gpusvm import SVC
 from gpusvm.backends.base import Lists
 from gpusvm.backends.select import choose_backend
 from gpusvm.estimators.training import TrainingRows
@@ -15,7 +16,7 @@ from gpusvm.gram.scores import Sums
 from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 from tests import oracle
-from tests.estimators.examples import normal
+from tests.estimators.examples import labels, normal
 
 X = normal(130, 40).clip(0)
 K = oracle.kernel_matrix(X, X, gamma=0.05)
@@ -147,3 +148,13 @@ def test_dear_values_are_stored_as_the_budget_allows():
     )
     assert plan.hold(source, row_sets, np.array([4000]), "auto", 0.01) is source
     assert plan.hold(source, row_sets, np.array([4000]), "blocked", None) is source
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("entry", [1e13, 1e15, -1e20, 1e40])
+def test_a_row_that_overflows_only_float32_is_predicted_in_float64(classes, entry, device):
+    rows = normal(1500, 8)
+    model = SVC(kernel="poly", device=device).fit(rows[:700], labels(rows[:700], classes))
+    rows[5, 2] = entry
+    found = model.predict(rows)
+    assert_array_equal(found, model.set_params(precision="float64").predict(rows))

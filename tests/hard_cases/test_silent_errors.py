@@ -153,15 +153,14 @@ def test_labels_next_to_the_boundary_are_those_of_float64(device):
 
 
 def test_roundings_that_all_go_one_way_are_found_in_a_single_block(monkeypatch):
-    X, block = normal(1500, 3), ComputedGram.block
+    X, blocks = normal(1500, 3), ComputedGram.blocks
     y = labels(X, noise=9)
     signs = np.float32(2 * y - 1)
 
-    def biased(gram, rows, columns, precision, out=None):
-        values = block(gram, rows, columns, precision, out)
+    def biased(gram, rows, columns, precision, out):
+        blocks(gram, rows, columns, precision, out)
         if precision == 0:  # Each is small beside the tolerance, but their sum is not.
-            values += np.float32(2**-21) * np.outer(signs[rows], signs[columns])
-        return values
+            out += np.float32(2**-21) * np.outer(signs[rows.items], signs[columns.items]).ravel()
 
-    monkeypatch.setattr(ComputedGram, "block", biased)
+    monkeypatch.setattr(ComputedGram, "blocks", biased)
     fit_right(SVC(C=10, device="cpu"), X, y)

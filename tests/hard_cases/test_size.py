@@ -88,7 +88,7 @@ def test_a_full_matrix_of_over_two_billion_values(card):
 
 
 def test_a_full_matrix_that_cannot_fit_is_refused_with_the_sizes(monkeypatch):
-    monkeypatch.delattr(ComputedGram, "block")
+    monkeypatch.delattr(ComputedGram, "blocks")
     with pytest.raises(ValueError, match=r"needs 3,814,\d+\.\d MB for 1,000,000 rows.*budget is"):
         SVC(kernel_matrix="full", device="cpu").fit(*separable(10**6, 2))
 
@@ -152,10 +152,10 @@ def test_a_label_for_each_row_is_refused():
 def test_any_budget_is_right_and_little_more_work_than_recomputing(cache_size, monkeypatch):
     rows, values = normal(3000, 6), []
     X, y = rows @ normal(6, 300, seed=1), labels(rows)
-    for name, original in [("block", ComputedGram.block), ("sums", ComputedGram.sums)]:
+    for name, original in [("blocks", ComputedGram.blocks), ("products", ComputedGram.products)]:
 
         def counted(gram, rows, columns, *rest, compute=original):
-            values.append(getattr(rows, "host", rows).size * columns.size)
+            values.append(getattr(rows, "rows", rows).sizes @ columns.sizes)
             return compute(gram, rows, columns, *rest)
 
         monkeypatch.setattr(ComputedGram, name, counted)

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from gpusvm import SVC
 from gpusvm.backends.choosing import EMPTY
 from gpusvm.estimators import formulations
+from gpusvm.solver import HISTORY
 from gpusvm.solver.optimality import Box, gather
 from gpusvm.solver.smo.pair_steps import Run, WorkingSet, take_pair_steps
 from gpusvm.solver.smo.subproblem import padded_rows, scratch_for
@@ -40,7 +41,9 @@ def test_every_further_step_is_feasible_and_falls_by_what_it_says(kernel, formul
         scratch_for(len(block), float),
     )
     for steps in range(1, 3000, 7):
-        fall = take_pair_steps(chosen, None, Run(1e-9, steps, True), stepped, scratch)[1]
+        fall = take_pair_steps(
+            chosen, None, Run(1e-9, steps, True), stepped, np.empty(0, HISTORY), scratch
+        )[1]
         coef = stepped[filled]
         assert not stepped[~filled].any()
         assert_array_equal(coef, coef.clip(problem.lower, problem.upper))

@@ -8,34 +8,23 @@ import numpy as np
 from gpusvm.backends.base import Array, Backend, Lists, Points, each_block
 from gpusvm.backends.choosing import Choice, Request, Update, Variables
 from gpusvm.backends.cpu import choosing, sums, tiles
+from gpusvm.backends.cpu.costs import READ_COST, ROUND_COST, STREAMED_BYTES, value_cost
 from gpusvm.formula import Program
 from gpusvm.host import resources
 from gpusvm.host.jit import read_only
 from gpusvm.host.lanes import CACHE_LINE, first_aligned
 from gpusvm.host.pool import parallel_map, pieces
 
-#: Nanoseconds on one core for a float32 value: its map and sum, and each term of its measure.
-#: A sparse term costs more because every multiply-add loads its own operand.
-MAP_COST, DENSE_TERM_COST, SPARSE_TERM_COST = 0.45, 0.022, 0.05
-#: Nanoseconds for a multiply-add whose operand comes from main memory.
-STREAM_COST = 0.3
 #: Each task packs every strip for itself, which costs as much as about 20 rows.
 FEWEST_TASK_ROWS = 4 * tiles.TILE_ROWS
-#: A block of this size would not stay in the caches, so it is written past them.
-STREAMED_BYTES = 16_000_000
-
-
-def value_cost(terms: float, sparse: bool, itemsize: int) -> float:
-    """Nanoseconds that one core takes for a kernel value of rows with `terms` entries."""
-    return (MAP_COST + terms * (SPARSE_TERM_COST if sparse else DENSE_TERM_COST)) * itemsize / 4
 
 
 class CpuBackend(Backend):
     name = "cpu"
     xp = np
     remote = False
-    round_cost, problem_cost = 250_000, 0
-    read_cost = STREAM_COST
+    round_cost, problem_cost = ROUND_COST, 0
+    read_cost = READ_COST
     copy_cost = 0.0
 
     def empty(self, size: int, dtype: Any) -> Array:
@@ -193,7 +182,7 @@ class CpuBackend(Backend):
             some, factors = slots.items[across], weights[across]
             parallel_map(
                 lambda part: sums.add_rows(matrix, some, factors, positions[part], totals[part]),
-                pieces(positions.size, positions.size * some.size * STREAM_COST, multiple=1024),
+                pieces(positions.size, positions.size * some.size * READ_COST, multiple=1024),
             )
 
         for each in zip(itertools.cycle(matrices), rows.slices(), slots.slices(), strict=False):
@@ -211,7 +200,7 @@ class CpuBackend(Backend):
             direction = parts[0] + parts[1]
             parallel_map(
                 lambda part: sums.project(points, some[part], direction, totals[part]),
-                pieces(some.size, some.size * points.terms * STREAM_COST),
+                pieces(some.size, some.size * points.terms * READ_COST),
             )
 
         for each in zip(rows.slices(), columns.slices(), strict=True):

@@ -15,7 +15,7 @@ from gpusvm.backends.choosing import (
     Update,
     Variables,
 )
-from gpusvm.host.jit import compiled, keep_compact, subroutine
+from gpusvm.host.jit import brief, compiled, keep_compact, subroutine
 from gpusvm.host.ranking import cut_off, pseudo_random
 
 
@@ -32,12 +32,8 @@ def choose(
     """`keys` has two rows and `winners` one, each with an entry for every bucket of a group."""
     keep_compact()
     errors, status, slots = variables.errors, variables.status, request.slots
-    for at in range(update.moved.size):
-        status[update.moved[at]] = update.status[at]
-        errors[update.moved[at]] += update.slopes[at] if update.slopes.size else 0.0
+    apply_update(variables, update)
     for group in request.groups:
-        if group.buckets:
-            _add_product(errors, update, group.start, group.stop)
         for slot in range(group.first_slot, group.end_slot):
             out.positions[slot] = EMPTY if slots[slot] == VACANT else slots[slot]
             if slots[slot] >= 0 and skip_kept:
@@ -56,17 +52,19 @@ def choose(
         out.rows[slots.size + at] = out.rows[request.vacancies[at]]
 
 
-@subroutine
-def _add_product(errors: np.ndarray, update: Update, start: int, stop: int) -> None:
-    errors, entries = errors[start:stop], update.entries[start:stop]
+@brief
+def apply_update(variables: Variables, update: Update) -> None:
+    errors, entries = variables.errors, update.entries
+    for at in range(update.moved.size):
+        variables.status[update.moved[at]] = update.status[at]
+        errors[update.moved[at]] += update.slopes[at] if update.slopes.size else 0.0
     for part in update.product:
         if entries.size:
             for at in range(errors.size):
                 errors[at] += part[np.uint64(entries[at])]
         else:
-            addends = part[start:stop]
             for at in range(errors.size):
-                errors[at] += addends[at]
+                errors[at] += part[at]
 
 
 @subroutine

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusvm.backends.base import Array, DeviceFault, Lists, Points
 from gpusvm.backends.choosing import Choice, Request, Update, Variables
-from gpusvm.backends.cuda import trials
+from gpusvm.backends.cuda import costs, trials
 from gpusvm.backends.cuda.arguments import Side
 from gpusvm.backends.cuda.card import Card, card_count, current_card, settled_card
 from gpusvm.backends.cuda.source import (
@@ -33,19 +33,8 @@ from gpusvm.host.pool import stop_if_abandoned
 
 __all__ = ["CudaBackend", "card_count", "current_card", "settled_card", "working_backend"]
 
-# The costs come from NVIDIA's published figures, not from measurements. A multiprocessor of an
-# H100 or an RTX 4090 peaks at 250 to 320 float32 multiply-adds a nanosecond, of which we count on
-# about half, and has 8 (RTX 4090) to 25 (H100) bytes of its card's memory bandwidth.
-OPERATIONS_PER_NS, BYTES_PER_NS = 125, 12
-#: PCIe 4.0 × 16 carries 32 bytes a nanosecond, less its overhead.
-BUS_BYTES_PER_NS = 25
-#: Operations in a value's map, and in its share of a sum.
-MAP_OPERATIONS, SUM_OPERATIONS = 20, 12
-
 #: Ctrl-C is seen between launches, and a card that drives a display kills one after two seconds.
 LONGEST_LAUNCH_NS = 50_000_000
-#: Blocks for each multiprocessor that keep it busy to the end of a launch.
-BLOCKS_PER_MULTIPROCESSOR = 4
 #: The most entries of X on their way to the card, or of the linear kernel's weight vectors: 64 MB.
 WORKSPACE_ENTRIES = 2**23
 #: A weight vector is summed by several blocks, each of which gets at least this many rows. One
@@ -56,14 +45,13 @@ FLOAT64 = np.dtype(np.float64)
 
 
 class CudaBackend(Card):
-    #: Four launches, two copies and a wait, with the Python around them.
-    round_cost, problem_cost = 250_000, 600
-    copy_cost = 4 / BUS_BYTES_PER_NS
+    round_cost, problem_cost = costs.ROUND_COST, costs.PROBLEM_COST
+    copy_cost = 4 / costs.BUS_BYTES_PER_NS
 
     def __init__(self, number: int) -> None:
         super().__init__(number)
-        self.read_cost = 4 / (BYTES_PER_NS * self.multiprocessors)
-        self._enough_blocks = BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
+        self.read_cost = 4 / (costs.BYTES_PER_NS * self.multiprocessors)
+        self._enough_blocks = costs.BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
         self._passed: set[Any] = set()
         self._on_trial: set[Any] = set()
         self._trial_lock = threading.RLock()
@@ -72,9 +60,9 @@ class CudaBackend(Card):
         return self._cost(_walk(program, points, points)[1], points.values.itemsize)
 
     def _cost(self, measuring: float, itemsize: int, sums: int = 1) -> float:
-        operations = measuring + MAP_OPERATIONS + sums * SUM_OPERATIONS
+        operations = measuring + costs.MAP_OPERATIONS + sums * costs.SUM_OPERATIONS
         operations *= self.float64_ratio if itemsize == 8 else 1
-        return operations / (OPERATIONS_PER_NS * self.multiprocessors)
+        return operations / (costs.OPERATIONS_PER_NS * self.multiprocessors)
 
     def dense_rows(self, X: Any, dtype: type, centre: Any) -> tuple[Array, Array, np.ndarray]:
         (count, width), xp = X.shape, self.xp

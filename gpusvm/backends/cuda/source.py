@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusvm.backends import choosing
+from gpusvm.backends.cuda.costs import LOOKUP_COST, MERGE_COST
 from gpusvm.formula import MEASURES, STEP, Op, Program
 
 #: Only the multiply-adds that the source asks for are fused, so that a value has the same bits
@@ -22,10 +23,6 @@ TEAM = 8
 BATCH = 64
 #: Buckets of a block: a warp's threads then read neighbouring errors.
 BUCKETS_EACH = 32
-
-#: Instructions that each stored entry costs in a lookup and in a merge, by a count of their loops.
-#: A slab costs one for each feature, stored or not.
-LOOKUP_COST, MERGE_COST = 32, 128
 
 
 class Walk(IntEnum):

@@ -1,9 +1,9 @@
 """Momentum for pair steps.
 
-Free variables that depend on each other make pair steps zigzag along a valley. So now and then
-the coefficients *leap* further the way that they came since the last leap. The errors are linear
-in them, so they leap alike, and no kernel value is read. With a large C this saves up to five
-steps in six.
+Free variables that depend on each other make pair steps zigzag along a valley. So now and then the
+coefficients are *extrapolated*: moved on in the direction that they have taken since the last time,
+whose coefficients are kept as the *anchor*. The errors are linear in the coefficients, so they are
+extrapolated alike, and no kernel value is read. With a large C this saves up to five steps in six.
 """
 
 import math
@@ -23,11 +23,10 @@ from gpusvm.host.lanes import (
 )
 from gpusvm.solver.smo.subproblem import Subproblem, curvature_of, nearest_free, place, update
 
-#: A leap is at most this share of the way since the last. It magnifies the errors' rounding by up
-#: to 1/(1 − share).
+#: An extrapolation goes at most this share of the distance from the anchor. It magnifies the
+#: errors' rounding by up to 1/(1 − share).
 LONGEST_EXTRAPOLATION = 0.95
-#: Steps between leaps: this many, and this share of the free variables, which take that long to
-#: settle after one.
+#: Pair steps between extrapolations: this many, plus this share of the number of free variables.
 FEWEST_STEPS, STEPS_PER_FREE = 16, 0.08
 
 
@@ -41,7 +40,7 @@ def steps_until_next(sub: Subproblem) -> int:
 
 @subroutine
 def extrapolate(sub: Subproblem, steady: bool) -> float:
-    """Leap if the way since the anchor was `steady`, and move the anchor. Return the fall."""
+    """Extrapolate if the steps were `steady`, and move the anchor. Return the objective's fall."""
     keep_compact()
     share = fall = 0.0
     if steady:
@@ -58,7 +57,7 @@ def extrapolate(sub: Subproblem, steady: bool) -> float:
     fall += _return_to_bounds(sub)
     if fall > 0:
         return fall
-    for k in range(sub.size):  # The bounds took more than the leap gave.
+    for k in range(sub.size):  # Returning to the bounds cost more than was gained: undo it.
         sub.errors[k] = sub.anchor_errors[k]
         place(sub, k, sub.anchor[k])
     return 0.0

@@ -20,12 +20,14 @@ from gpusvm.solver.smo.subproblem import (
 
 #: A variable that ends this near to its bound, relative to the move, differs from it by rounding.
 SNAP = 1e-14
-#: A way is steady, and worth a leap, if it has at least this many steps for each that met a bound.
+#: Recent steps are worth extrapolating if at most one in this many of them met a bound.
 STEPS_PER_BOUND = 4
 #: A gap that grows this much shows an unbounded problem, to be left before anything overflows.
 RUNAWAY = 1e6
 #: Newton steps for one curved move. A coefficient grows about 30 times in each.
 MOST_CURVED_STEPS = 50
+#: Each step that is traced is this many times as late as the last.
+TRACE_GROWTH = 1.2
 
 
 class Run(NamedTuple):
@@ -53,11 +55,13 @@ def take_pair_steps(
     loss: Separable | None,
     run: Run,
     stepped: np.ndarray,
+    trace: np.ndarray,
     scratch: tuple[np.ndarray, np.ndarray],
-) -> tuple[int, float]:
+) -> tuple[int, float, int]:
     """Find a better coefficient for each slot, in `stepped`. `loss` has a scale for each slot.
 
-    Returns the steps taken, and the fall of the objective without its separable term.
+    Returns the steps taken, the fall of the objective without its separable term, and how many rows
+    of `trace`, an array of HISTORY, now have the gap and the objective's change along the way.
     """
     keep_compact()
     (coef, lower, upper), kernel, largest_value = chosen.box, chosen.kernel, 0.0
@@ -73,21 +77,27 @@ def take_pair_steps(
             sub.scale[slot] = loss.scale[slot]
             bend = derivatives(loss.kind, loss.scale[slot], coef[slot])[1]
             sub.diagonal[slot] += bend if lower[slot] < upper[slot] else 0.0
-    steps, fall = _step(sub, loss, run, largest_value, np.finfo(kernel.dtype).eps)
+    result = _step(sub, loss, run, trace, largest_value, np.finfo(kernel.dtype).eps)
     for slot in range(len(kernel)):
         stepped[slot] = sub.coef[slot]
-    return steps, fall
+    return result
 
 
 @subroutine
 def _step(
-    sub: Subproblem, loss: Separable | None, run: Run, largest_value: float, epsilon: float
-) -> tuple[int, float]:
+    sub: Subproblem,
+    loss: Separable | None,
+    run: Run,
+    trace: np.ndarray,
+    largest_value: float,
+    epsilon: float,
+) -> tuple[int, float, int]:
     keep_compact()
     coef, lower, upper, errors = sub.coef, sub.lower, sub.upper, sub.errors
     step = i = j = 0  # No step has been taken yet, so any rows will do.
     move = fall = runaway = 0.0
     anchored_at, at_bounds, interval = 0, 0, FEWEST_STEPS
+    traced, next_traced = 0, 1 if trace.size else -1
     while step < run.most_steps:
         group, (worst, gap) = 0, update(sub, 0, i, j, move)
         if sub.edges[1] < sub.edges[2]:
@@ -98,6 +108,9 @@ def _step(
             runaway = RUNAWAY * gap
         if not run.target < gap <= runaway:
             break
+        if step == next_traced and traced < trace.size:
+            trace[traced].steps, trace[traced].gap, trace[traced].objective = step, gap, -fall
+            traced, next_traced = traced + 1, int(TRACE_GROWTH * step) + 1
         if loss is None and step - anchored_at - at_bounds >= interval:
             fall += extrapolate(sub, step - anchored_at >= STEPS_PER_BOUND * at_bounds)
             anchored_at, at_bounds, interval, move = step, 0, steps_until_next(sub), 0.0
@@ -110,16 +123,16 @@ def _step(
         # A tiny α has such a curvature that the second-order rule alone would never choose it.
         j = best_partner(sub, group, i, run.second_order and (loss is None or step % 8 > 0), flat)
         gain, curvature = np.float64(errors[j]) - errors[i], curvature_of(sub, i, j)
-        room = min(upper[i] - coef[i], coef[j] - lower[j])
-        if not (gain > 0 and room > 0):
+        longest = min(upper[i] - coef[i], coef[j] - lower[j])
+        if not (gain > 0 and longest > 0):
             break
 
         if loss is None:
-            move = min(gain / max(curvature, flat), room)
+            move = min(gain / max(curvature, flat), longest)
             near = move + SNAP * max(move, min(abs(coef[i]), abs(coef[j])))
         else:
             gain += _add_slope(sub, loss.kind, i, -1) - _add_slope(sub, loss.kind, j, -1)
-            move = near = _curved_move(sub, loss.kind, i, j, gain, curvature, room)
+            move = near = _curved_move(sub, loss.kind, i, j, gain, curvature, longest)
         fall += move * (gain - 0.5 * curvature * move)
         place(sub, i, upper[i] if upper[i] - coef[i] <= near else coef[i] + move)
         place(sub, j, lower[j] if coef[j] - lower[j] <= near else coef[j] - move)
@@ -129,8 +142,8 @@ def _step(
                 sub.diagonal[k] = (
                     own_value(sub, k) + derivatives(loss.kind, sub.scale[k], coef[k])[1]
                 )
-        step, at_bounds = step + 1, at_bounds + (move >= room)
-    return step, fall
+        step, at_bounds = step + 1, at_bounds + (move >= longest)
+    return step, fall, traced
 
 
 @subroutine
@@ -142,10 +155,10 @@ def _add_slope(sub: Subproblem, kind: int, k: int, sign: int) -> float:
 
 @subroutine
 def _curved_move(
-    sub: Subproblem, kind: int, i: int, j: int, gain: float, curvature: float, room: float
+    sub: Subproblem, kind: int, i: int, j: int, gain: float, curvature: float, longest: float
 ) -> float:
     """Solve η·t − gain + gᵢ′(βᵢ + t) − gⱼ′(βⱼ − t) = 0 by Newton steps within a bracket."""
-    low, high, move, enough = 0.0, room, 0.0, -1.0
+    low, high, move, enough = 0.0, longest, 0.0, -1.0
     for _ in range(MOST_CURVED_STEPS):
         slope_i, bend_i = derivatives(kind, sub.scale[i], sub.coef[i] + move)
         slope_j, bend_j = derivatives(kind, sub.scale[j], sub.coef[j] - move)
@@ -162,8 +175,8 @@ def _curved_move(
         if not low < move < high:
             # Next to either end the root may be many halvings away, so go most of the way there.
             move = high - 0.1 * (high - low) if slope < 0 else low + 0.1 * (high - low)
-            if move >= room * (1 - SNAP):
-                return room
+            if move >= longest * (1 - SNAP):
+                return longest
     else:
         return low
     return move

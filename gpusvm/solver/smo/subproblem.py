@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusvm.host.jit import compiled, subroutine
+from gpusvm.host.jit import brief, subroutine
 from gpusvm.host.lanes import (
     PADDING,
     TAG_BITS,
@@ -43,12 +43,13 @@ class Subproblem(NamedTuple):
     coef: Vector
     lower: Vector
     upper: Vector
-    #: `coef` before the last leap.
+    #: `coef` before the last extrapolation.
     anchor: Vector
     #: Of the separable term, if there is one.
     scale: Vector
 
-    # In the kernel's precision. So the errors are less their group's threshold.
+    # In the kernel's type, often float32. To spend its few digits on their differences, the errors
+    # have had their group's threshold subtracted.
     kernel: Vector
     errors: Vector
     anchor_errors: Vector
@@ -65,7 +66,7 @@ def padded_rows(rows: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.nda
     return out[: slot_edges[-1]], slot_edges
 
 
-@compiled
+@brief
 def _pad(rows: np.ndarray, edges: np.ndarray, out: np.ndarray, slot_edges: np.ndarray) -> None:
     for group in range(edges.size - 1):
         start, stop = edges[group], edges[group + 1]
@@ -87,7 +88,7 @@ def scratch_for(slots: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
 
 @subroutine
 def lay_out(kernel: np.ndarray, first: int, scratch: tuple[np.ndarray, np.ndarray]) -> Subproblem:
-    """Room for a subproblem with `first` slots in its first group."""
+    """Memory for a subproblem with `first` slots in its first group."""
     size = len(kernel)
     wide = pointer(scratch[0], first_aligned(scratch[0]))
     narrow = pointer(scratch[1], first_aligned(scratch[1]))

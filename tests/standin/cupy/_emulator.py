@@ -56,7 +56,7 @@ class Launch:
     def memory(self, address, dtype, count):
         """The values at an address, or at that in the argument of this name."""
         address = int(self.arguments.get(address, address))
-        size = count * np.dtype(dtype).itemsize
+        size = int(count) * np.dtype(dtype).itemsize
         return np.frombuffer((ctypes.c_char * size).from_address(address), dtype)
 
 
