@@ -91,7 +91,20 @@ def spoiled_fit(card, model, sabotage, y=Y):
     return model.fit(X, y)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("model", [SVC(C=10), NuSVC(), SVR(), OneClassSVM()], ids=str)
+@pytest.mark.parametrize("value", [0.0, 0.9, -3.0])
+def test_a_fit_on_spoiled_blocks_ends_with_the_fault_or_the_right_answer(card, model, value):
+    """A block only guides the steps, so wrong ones may still lead to the solution."""
+    model = clone(model).set_params(device="cuda", kernel_matrix="blocked")
+    try:
+        spoiled_fit(card, model, in_launches(["blocks"], overwrite_values(value)))
+    except DeviceFault:
+        assert usable_gpus() == ["cuda:1"]
+    else:
+        assert oracle.true_gap(model, X, Y).max() <= 2 * model.tol
+
+
+@pytest.mark.parametrize("fault", sorted(FAULTS.keys() - {"spoiled blocks"}))
 @pytest.mark.parametrize("model", [SVC(C=10), NuSVC(), SVR(), OneClassSVM()], ids=str)
 def test_a_named_card_raises(card, model, fault):
     model = clone(model).set_params(device="cuda", kernel_matrix="blocked")
