@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gpusvm.model_files import load, save
     from gpusvm.search import SearchCV
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "SVC",
     "SVR",
