@@ -33,11 +33,14 @@ class Verdict(NamedTuple):
     bound: float
 
 
-def are_quiet(state: State, units: np.ndarray, candidates: np.ndarray, tol: float) -> np.ndarray:
+def are_quiet(
+    state: State, units: np.ndarray, candidates: np.ndarray, tol: float, updated: bool = False
+) -> np.ndarray:
     """Which `candidates` have so little noise that a computed gap of `tol` keeps the promise.
 
-    This certifies many problems at once, by the noise of their worst row. If it might be too much,
-    were all terms to round alike, some errors are tried in the next precision.
+    This certifies many problems at once, by the noise of their worst row. Some errors are computed
+    again to test that noise: if it could be too much were all terms to round alike, or if it is not
+    negligible and the errors have been `updated` round after round.
     """
     gram, problems, allowed = state.gram, state.problems, (PROMISED_TOLS - 1) * tol * units / 2
     noise = gram.worst_noise(state.coef, problems.ends, state.precision)
@@ -45,14 +48,18 @@ def are_quiet(state: State, units: np.ndarray, candidates: np.ndarray, tol: floa
         carried = gram.worst_noise(state.carried_coef, problems.ends, state.precision)
         noise = np.maximum(noise, carried)
     quiet = candidates & (noise <= allowed)
-    if state.precision == gram.precisions - 1:
+    higher = min(state.precision + 1, gram.precisions - 1)
+    if updated:
+        at_risk = noise > NEGLIGIBLE_SHARE * allowed
+    elif higher > state.precision:
+        at_risk = noise * alignment(problems.sums(state.coef != 0)) > allowed
+    else:
         return quiet
-    at_risk = noise * alignment(problems.sums(state.coef != 0)) > allowed
-    if (numbers := (quiet & (at_risk | state.backend.remote)).nonzero()[0]).size:
+    if (numbers := (quiet & at_risk).nonzero()[0]).size:
         tried = probed(np.diff(problems.ends)[numbers]) + problems.ends[numbers, np.newaxis]
         variables = np.unique(tried)
         errors = state.errors[variables]
-        exact = checked_errors(state, variables, errors, state.precision + 1, tol * units)
+        exact = checked_errors(state, variables, errors, higher, tol * units)
         off = np.abs(exact - errors)[variables.searchsorted(tried)].max(axis=1)
         quiet[numbers] = off <= CHANCE_SHARE * noise[numbers]
     return quiet
@@ -67,7 +74,7 @@ def certify_easy(state: State, candidates: np.ndarray, tol: float) -> np.ndarray
     allowed = tol * found["unit"]
     drift = np.abs(problems.sums(state.coef - problems.start)) * largest
     easy = candidates & (found["gap"] <= allowed) & (drift <= allowed / 100) & ~state.doubted
-    return are_quiet(state, found["unit"], easy, tol)
+    return are_quiet(state, found["unit"], easy, tol, updated=True)
 
 
 def certify(state: State, tol: float) -> Verdict:

@@ -1,5 +1,6 @@
 """Counting the problems' progress, and deciding when each one's rounds should stop."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -9,13 +10,15 @@ import numpy as np
 
 from gpusvm.backends.choosing import EMPTY
 from gpusvm.gram.rounding import SIGMAS
+from gpusvm.host.jit import brief
 from gpusvm.host.pool import stop_if_abandoned
 from gpusvm.solver.problem import HISTORY, Round, Settings
 from gpusvm.solver.shrinking import WorkingSets
 from gpusvm.solver.state import State
 from gpusvm.solver.steps import Change
 
-#: The gap is compared with the rounding once in this many rounds.
+#: The slower reasons to stop, such as that the gap is down to the rounding, are looked for once
+#: in this many rounds.
 ROUNDS_PER_CHECK = 8
 #: Rounds that do not lower the gap, before we ask whether this precision ever will.
 PATIENCE = 300
@@ -49,83 +52,85 @@ class Progress:
         self.running, self.turn = np.empty(0, np.int64), 0
         #: The gap at which each was last seen, in the units of its errors.
         self.gaps = np.zeros(steps.size)
-        self._log: list[tuple[np.ndarray, ...]] = []
+        self._log: list[tuple[np.ndarray, np.ndarray]] = []
 
     def begin(self, state: State, numbers: np.ndarray, errors_were_exact_at: np.ndarray) -> None:
         """Start a descent of these problems. The host's errors must be current."""
         self._objectives, self._exact_at = state.objectives(), errors_were_exact_at
-        self._moved = np.ones(self.steps.size, bool)
         self._best_gaps, self._best_objectives = np.full((2, self.steps.size), math.inf)
         self._turn_of_best = np.full(self.steps.size, self.turn)
         self.resume(state, numbers)
 
     def resume(self, state: State, numbers: np.ndarray) -> None:
         """Run those of these problems that the host's errors give no reason to stop."""
-        found = state.optimality()
-        gaps = (found["gap"] / found["unit"])[numbers]
-        ended = (gaps <= self.settings.tol) | (time.monotonic() >= self.settings.deadline)
+        self._moved, found = np.ones(self.steps.size, int), state.optimality()
+        rounds, endings, _ = self._measure(found, numbers)
+        ended = (endings == Ending.SMALL_GAP) | (endings == Ending.TIME_LIMIT)
         if ended.any():
-            self.running = numbers[ended]
-            self._end(self._record(state, found), np.zeros(self.running.size, int))
+            self._record(state, numbers[ended], rounds[ended])
+            self.endings[numbers[ended]] = endings[ended]
         self.running = numbers[~ended]
 
     def count(self, change: Change) -> None:
         self.steps += change.steps
         self._objectives -= change.fall
-        self._moved = change.moved > 0
+        self._moved = change.moved
 
     def look(self, state: State, chosen: WorkingSets) -> None:
         """Record the state before a round, and end the problems that have a reason to stop."""
         stop_if_abandoned()
-        self.turn += 1
-        running, gaps = self.running, self._record(state, chosen.found)
-        if self.turn % ROUNDS_PER_CHECK == 0:
-            improved = gaps < 0.9 * self._best_gaps[running]
-            better = running[improved]
-            self._best_gaps[better], self._turn_of_best[better] = gaps[improved], self.turn
-            self._best_objectives[better] = self._objectives[better]
-
-        stuck = ~(self._moved[running] & np.isfinite(gaps + self._objectives[running]))
-        if state.problems.needs_margin:
-            stuck |= have_no_solution(state, self._objectives)[running]
-        if self.turn > PATIENCE:
-            for at in (self._turn_of_best[running] < self.turn - PATIENCE).nonzero()[0]:
-                stuck[at] |= self._has_stalled(state, chosen, running[at])
-        endings = stuck * int(Ending.STUCK)
-        if self.turn % ROUNDS_PER_CHECK == 0:
-            endings[~stuck & self._are_noise(state, chosen)] = Ending.NOISE
-        self._end(gaps, endings)
-
-    def _record(self, state: State, found: np.ndarray) -> np.ndarray:
-        """Log the running problems, and return their gaps, each in its unit."""
-        running = self.running
-        self.gaps[running] = gaps = found["gap"][running]
-        gaps = gaps / found["unit"][running]
-        self._log.append((running, self.steps[running], gaps, self._objectives[running]))
-        if self._observer:
-            for number, *now in zip(*(each.tolist() for each in self._log[-1]), strict=True):
-                self._observer(number, Round(*now), state.coef[state.problems.span(number)])
-        return gaps
-
-    def _end(self, gaps: np.ndarray, endings: np.ndarray) -> None:
-        """Stop the running problems that have these `endings`, or a weightier reason."""
-        settings, running = self.settings, self.running
-        if time.monotonic() >= settings.deadline:
-            endings[:] = Ending.TIME_LIMIT
-        if settings.max_steps < math.inf:
-            endings[self.steps[running] >= settings.max_steps] = Ending.STEP_LIMIT
-        endings[gaps <= settings.tol] = Ending.SMALL_GAP
-        if endings.any():
+        self.turn, running, problems = self.turn + 1, self.running, state.problems
+        rounds, endings, some_end = self._measure(chosen.found, running)
+        self._record(state, running, rounds)
+        is_check = self.turn % ROUNDS_PER_CHECK == 0
+        # Without a solution the coefficients grow fast, unless ν bounds them.
+        if problems.needs_margin and (is_check or problems.unit is not None):
+            hopeless = have_no_solution(state, self._objectives)[running]
+            endings[hopeless & (endings == 0)], some_end = Ending.STUCK, True
+        if is_check:
+            endings[self._have_stalled(state, chosen, rounds) & (endings == 0)] = Ending.STUCK
+            endings[self._are_noise(state, chosen) & (endings == 0)] = Ending.NOISE
+        if (some_end or is_check) and endings.any():
             self.endings[running], self.running = endings, running[endings == 0]
+
+    def _measure(
+        self, found: np.ndarray, numbers: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """These problems' next rows of HISTORY, their endings or 0, and whether any has one."""
+        settings, counts = self.settings, (self.steps, self._objectives, self._moved, self.gaps)
+        rounds, endings = np.empty(numbers.size, HISTORY), np.empty(numbers.size, int)
+        limits = (
+            float(settings.tol),
+            float(settings.max_steps),
+            time.monotonic() >= settings.deadline,
+        )
+        return rounds, endings, _find_endings(found, numbers, *counts, *limits, rounds, endings)
+
+    def _record(self, state: State, numbers: np.ndarray, rounds: np.ndarray) -> None:
+        self._log.append((numbers, rounds))
+        if self._observer:
+            for number, now in zip(numbers.tolist(), rounds.tolist(), strict=True):
+                self._observer(number, Round(*now), state.coef[state.problems.span(number)])
 
     def histories(self) -> list[np.ndarray]:
         """Each problem's rounds, as an array of HISTORY."""
-        numbers, *columns = map(np.concatenate, zip(*self._log, strict=True))
-        order, table = numbers.argsort(kind="stable"), np.empty(numbers.size, HISTORY)
-        for name, column in zip(Round._fields, columns, strict=True):
-            table[name] = column[order]
+        numbers = np.concatenate([numbers for numbers, _ in self._log])
+        table = np.frombuffer(b"".join(rounds.tobytes() for _, rounds in self._log), HISTORY)
+        table = table[numbers.argsort(kind="stable")]
         ends = np.bincount(numbers, minlength=self.steps.size).cumsum().tolist()
-        return list(map(table.__getitem__, map(slice, [0, *ends], ends)))
+        return [table[start:stop] for start, stop in itertools.pairwise([0, *ends])]
+
+    def _have_stalled(self, state: State, chosen: WorkingSets, rounds: np.ndarray) -> np.ndarray:
+        """Whether each running gap has long stood still, with no hope that it will fall."""
+        running = self.running
+        improved = rounds["gap"] < 0.9 * self._best_gaps[running]
+        better = running[improved]
+        self._best_gaps[better], self._turn_of_best[better] = rounds["gap"][improved], self.turn
+        self._best_objectives[better] = self._objectives[better]
+        stalled = self._turn_of_best[running] < self.turn - PATIENCE
+        for at in stalled.nonzero()[0]:
+            stalled[at] = self._is_hopeless(state, chosen, running[at])
+        return stalled
 
     def _are_noise(self, state: State, chosen: WorkingSets) -> np.ndarray:
         """Whether each running gap is within the rounding of a quarter of its set's errors."""
@@ -141,7 +146,7 @@ class Progress:
             loud[at] = np.count_nonzero(noise > limits[number]) > noise.size / 4
         return loud
 
-    def _has_stalled(self, state: State, chosen: WorkingSets, number: int) -> bool:
+    def _is_hopeless(self, state: State, chosen: WorkingSets, number: int) -> bool:
         """For a gap that has long stood still, whether a falling objective gives no hope either."""
         part, members, objective = (
             state.part(number),
@@ -155,6 +160,40 @@ class Progress:
         grain = np.spacing(np.abs(part.coef)) * part.magnitudes() ** 2
         noise = max(noise, grain[members].max(initial=0))
         return not (falling and noise < SIGMAS * self.settings.tol * chosen.found["unit"][number])
+
+
+@brief
+def _find_endings(
+    found: np.ndarray,
+    numbers: np.ndarray,
+    steps: np.ndarray,
+    objectives: np.ndarray,
+    moved: np.ndarray,
+    gaps: np.ndarray,
+    tol: float,
+    max_steps: float,
+    is_late: bool,
+    rounds: np.ndarray,
+    endings: np.ndarray,
+) -> bool:
+    """Fill in `gaps`, `rounds` and `endings`: see `Progress._measure`."""
+    some_end = False
+    for at, number in enumerate(numbers):
+        now, gaps[number] = rounds[at], found[number].gap
+        now.steps, now.objective = steps[number], objectives[number]
+        now.gap = found[number].gap / found[number].unit
+        if now.gap <= tol:
+            endings[at] = Ending.SMALL_GAP.value
+        elif is_late:
+            endings[at] = Ending.TIME_LIMIT.value
+        elif now.steps >= max_steps:
+            endings[at] = Ending.STEP_LIMIT.value
+        elif not (moved[number] and math.isfinite(now.gap + now.objective)):
+            endings[at] = Ending.STUCK.value
+        else:
+            endings[at] = 0
+        some_end |= endings[at] != 0
+    return some_end
 
 
 def _members(state: State, chosen: WorkingSets, number: int) -> np.ndarray:

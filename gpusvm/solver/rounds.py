@@ -78,11 +78,11 @@ def _take_steps(
 
 
 def solve_in_rounds(
-    state: State, progress: Progress, workspace: Workspace, resident_as: int | None
+    state: State, progress: Progress, workspace: Workspace, number: int
 ) -> np.ndarray:
     """Each problem's status, with current errors in `state`. If memory runs out, it takes less.
 
-    `resident_as` is the number under which the workspace is to keep the problem's whole block.
+    `number` is the first problem's, by which the workspace knows what it has kept for it.
     """
     gram, pacing = state.gram, Pacing(state, progress.settings)
     attempts = np.zeros(len(state.problems), _ATTEMPT)
@@ -90,7 +90,7 @@ def solve_in_rounds(
     while True:
         try:
             with gram.backend.active():
-                memory = workspace.memory(gram, state.problems, resident_as)
+                memory = workspace.memory(gram, state.problems, number)
                 state.quickest = memory.resident or gram
                 if not attempts["stale"].any():
                     state.start()
@@ -101,7 +101,7 @@ def solve_in_rounds(
             if not pacing.economise():
                 raise
         logger.info("%s ran out of memory; going on with less.", gram.backend.name)
-        memory = resident_as = None  # type: ignore[assignment]
+        memory = None  # type: ignore[assignment]
         state.quickest, attempts["stale"] = gram, True
         workspace.economise()
         gram.economise()

@@ -36,7 +36,8 @@ def solve(
     """Solve the problems: on the CPU one on each thread, and on a GPU many in each round."""
     workspace, remote = workspace or Workspace(), gram.backend.remote
     out, sizes = Solutions.starting(problems), np.diff(problems.ends)
-    largest_small, residing = 0, workspace.resides(gram, problems)
+    largest_small = 0
+    workspace.expect(gram, problems)
     if problems.separable is None and not remote:
         largest_small = largest_single_block(gram, gram.backend.round_cost)
 
@@ -53,9 +54,8 @@ def solve(
                 observer(number, latest, out.coef[problems.span(number)])
 
     def take_alone(numbers: np.ndarray) -> None:
-        resident = residing and sizes[numbers[0]] > largest_small
         if not is_late():
-            _finish(gram, problems, numbers, settings, out, observer, workspace, resident)
+            _finish(gram, problems, numbers, settings, out, observer, workspace)
 
     def unsolved() -> np.ndarray:
         return (out.summary["status"] == Status.UNSOLVED).nonzero()[0]
@@ -67,7 +67,7 @@ def solve(
         _run(gram, take_alone, list(numbers[:, np.newaxis]), sizes[numbers])
     # On the CPU these are the problems that the deadline left, which only need their errors.
     for numbers in _together(unsolved(), sizes):
-        _finish(gram, problems, numbers, settings, out, observer, workspace, resident=False)
+        _finish(gram, problems, numbers, settings, out, observer, workspace)
     return out
 
 
@@ -119,7 +119,6 @@ def _finish(
     out: Solutions,
     observer: Observer | None,
     workspace: Workspace,
-    resident: bool,
 ) -> None:
     """Solve some problems in shared rounds, from as far as `out` has them."""
 
@@ -136,8 +135,7 @@ def _finish(
         some = dataclasses.replace(some, known=None)
     state = State(gram, some, out.coef[variables], out.errors[variables])
     progress = Progress(settings, summary["steps"].copy(), observer and report)
-    resident_as = int(numbers[0]) if resident else None
-    summary["status"] = solve_in_rounds(state, progress, workspace, resident_as)
+    summary["status"] = solve_in_rounds(state, progress, workspace, int(numbers[0]))
     if problems.no_margin and (summary["status"] == Status.NO_MARGIN).any():
         raise ValueError(problems.no_margin)
 

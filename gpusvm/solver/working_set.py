@@ -33,20 +33,20 @@ def choose(
     active: ActiveVariables, previous: WorkingSets | None, pacing: Pacing, turn: int
 ) -> WorkingSets:
     """The youngest free variables of the `previous` sets, and each end's worst violators."""
-    state, paces, groups = active.state, pacing.paces, np.zeros(active.edges.size - 1, GROUP)
-    capacity = int(MOST_OVERSIZE * pacing.shape(active)) + 3 * PADDING * groups.size
-    request = Request(
-        groups, np.empty(capacity, np.int64), np.empty(capacity, np.int64), active.tie_break
+    state, edges = active.state, active.edges
+    groups = np.zeros(edges.size - 1, GROUP)
+    slots, vacancies = np.empty(
+        (2, int(MOST_OVERSIZE * pacing.shape(active)) + 3 * PADDING * groups.size), int
     )
-    last = (
-        (previous.variables, previous.slots.edges)
-        if previous
-        else (request.slots, 0 * active.edges)
+    last, last_edges = (
+        (previous.variables, previous.slots.edges) if previous else (slots[:0], 0 * edges)
     )
-    where = _Active(active.edges, active.position_of, active.device.stable_from)
-    scratch = np.empty((2, last[1][-1]))
-    slots, vacancies = _plan(state.box, where, *last, paces, pacing.ages, turn, request, scratch)
-    request = request._replace(slots=request.slots[:slots], vacancies=request.vacancies[:vacancies])
+    where = _Active(edges, active.position_of, active.device.stable_from)
+    draft, scratch = Request(groups, slots, vacancies, 0.0), np.empty((2, last.size))
+    used = _plan(
+        state.box, where, last, last_edges, pacing.paces, pacing.ages, turn, draft, scratch
+    )
+    request = Request(groups, slots[: used[0]], vacancies[: used[1]], active.tie_break)
     if pacing.resident and state.problems.repeats_rows:
         everyone = active.choose(request)
         return active.described(_one_for_each_row(active, everyone), everyone.found)

@@ -11,6 +11,7 @@ from gpusvm.backends.base import Array, Lists
 from gpusvm.gram.base import Gram
 from gpusvm.gram.local_set import BlockMemory, take_last
 from gpusvm.gram.stored import FullGram
+from gpusvm.solver.pacing import largest_single_block
 from gpusvm.solver.problem import Problems
 from gpusvm.solver.resident import can_reside, resident_rows
 
@@ -41,11 +42,10 @@ class Workspace:
         yield other
         self._stores.extend(reversed(other._taken))
 
-    def resides(self, gram: Gram, problems: Problems) -> bool:
-        """Whether these problems may be resident. The first answer stands for all later calls."""
+    def expect(self, gram: Gram, problems: Problems) -> None:
+        """Decide whether the problems' whole blocks are kept. The first call decides for all."""
         if self._residing is None:
             self._residing = can_reside(gram, problems, self._spare_bytes)
-        return self._residing
 
     def blocks(self, gram: Gram, numbers: slice, rows: Lists) -> np.ndarray:
         """The square blocks of `rows`, for the small problems with these `numbers`."""
@@ -61,13 +61,16 @@ class Workspace:
                 self._blocks[batch] = blocks
         return blocks
 
-    def memory(self, gram: Gram, problem: Problems, resident_as: int | None) -> BlockMemory:
-        """Memory for a problem's working sets, with its whole block if that is kept as a number."""
-        resident = None if resident_as is None else self.resident(gram, resident_as, problem)
-        return BlockMemory(self._spare_blocks, resident)
+    def memory(self, gram: Gram, problems: Problems, number: int) -> BlockMemory:
+        """Memory for the blocks of `problems`, the first of which has this `number` in its list."""
+        # A small problem's block has been kept with its batch.
+        small = largest_single_block(gram, gram.backend.round_cost)
+        if not (self._residing and len(problems) == 1 and problems.rows.size > small):
+            return BlockMemory(self._spare_blocks)
+        return BlockMemory(self._spare_blocks, self.resident(gram, number, problems))
 
     def resident(self, gram: Gram, number: int, problem: Problems) -> FullGram:
-        """The whole block of the problem with this `number`, in a list that `resides`."""
+        """The whole block of the problem with this `number`."""
         if number not in self._residents:
             rows = Lists.of(resident_rows(problem))
             side = rows.items.size

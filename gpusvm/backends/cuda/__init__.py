@@ -169,11 +169,12 @@ class CudaBackend(Card):
     ) -> Array:
         """Weighted sums as several parts of this `shape`, one for each split of the columns."""
         source, measuring = self._tiles(program, sides[0].points, sides[2].points, trials.sums)
-        tiles, widest = _cover(int(heights.max()), TILE_ROWS), int(widths.max())
+        lengths = widths.tolist()
+        tiles, widest = _cover(max(heights.tolist()), TILE_ROWS), max(lengths)
         cost = TILE_ROWS * widest * self._cost(measuring, source.real.itemsize, len(weights))
         # With few rows, blocks share the columns too, or most of the card would stand idle. With
         # very many columns they do so to keep a launch short.
-        busy = max(tiles * np.count_nonzero(widths), 1)
+        busy = max(tiles * (len(lengths) - lengths.count(0)), 1)
         splits = max(
             _cover(self._enough_blocks, busy), cost * self._enough_blocks / LONGEST_LAUNCH_NS
         )
@@ -189,7 +190,7 @@ class CudaBackend(Card):
             splits,
             parts,
         )
-        mean_cost = cost / splits * float(widths.mean()) / max(widest, 1)
+        mean_cost = cost / splits * sum(lengths) / max(widest * len(lengths), 1)
         self._launch_long(source, "weigh", tiles * widths.size * splits, mean_cost, *arguments)
         return parts
 
