@@ -33,9 +33,13 @@ def read_workbook(file: IO[bytes], request: Request) -> Data:
         values = sheet.to_python(preserve_errors=True)
     except calamine.CalamineError as error:
         raise DataError(f"cannot be read as a workbook ({error})") from error
+    try:
+        merged = sheet.merged_cell_ranges or ()
+    except calamine.MergedCellsNotSupported:  # In .ods and .xlsb.
+        merged = ()
     top, left = sheet.start
     # A cell that is merged downwards stands in each of its rows.
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, _) in merged:
         if first >= top and 0 <= column - left < sheet.width:
             for row in values[first - top + 1 : last - top + 1]:
                 row[column - left] = values[first - top][column - left]

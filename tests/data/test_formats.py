@@ -59,6 +59,30 @@ def test_arff(write):
         read_data(write(ARFF + "1,4,?,cat,5\n", "pets.arff"))
 
 
+def test_an_opendocument_sheet(write):
+    pytest.importorskip("python_calamine")
+    word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    number = '<table:table-cell office:value-type="float" office:value="{}"/>'
+    rows = [word.format("kg") + word.format("y")]
+    rows += [number.format(kg) + word.format(y) for kg, y in [(1.125, "a"), (950, "b")]]
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    spaces = " ".join(
+        f'xmlns:{x}="urn:oasis:names:tc:opendocument:xmlns:{x}:1.0"'
+        for x in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="pets">{table}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    data = read_data(write(file.getvalue(), "pets.ods"))
+    assert (data.features.kg.tolist(), data.labels.tolist()) == ([1.125, 950], ["a", "b"])
+
+
 def test_workbook(write):
     day = datetime.date(2024, 2, 1)
     rows = [["Pets"], [], ["kg", "fee", "born", "y"], [1.125, "1,5", day, 1], [950, "2", day, 2]]
