@@ -54,7 +54,8 @@ def info(json: Json = False) -> None:
 def warmup() -> None:
     """Compile the CPU's loops now, so that no later run waits for them."""
     began = time.perf_counter()
-    from gpusvm.cli.warming import exercise_loops
+    from gpusvm.cli.warming import check_loops_were_kept, exercise_loops
 
     exercise_loops()
+    check_loops_were_kept()
     print(f"The loops are ready, after {time.perf_counter() - began:.0f} s.")

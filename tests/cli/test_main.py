@@ -33,5 +33,16 @@ def test_info(gpusvm, monkeypatch):
     assert gpusvm("info --json").json["gpusvm"] == __version__
 
 
+def test_a_warmup_that_cannot_keep_its_loops_fails(gpusvm, monkeypatch):
+    monkeypatch.setattr("gpusvm.cli.warming.exercise_loops", lambda: None)
+    monkeypatch.setattr("gpusvm.host.loop_cache.LoopCache.announced", True)
+    assert "ready" in gpusvm("warmup").out
+    monkeypatch.setattr("gpusvm.host.loop_cache.LoopCache.cache_path", None)
+    result = gpusvm("warmup", status=1)
+    assert (result.out, "NUMBA_CACHE_DIR" in result.err) == ("", True)
+    monkeypatch.setattr("gpusvm.host.loop_cache.LoopCache.announced", False)  # All were stored.
+    assert "ready" in gpusvm("warmup").out
+
+
 def test_warmup(gpusvm):
     assert "ready" in gpusvm("warmup").out
