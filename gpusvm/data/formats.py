@@ -31,6 +31,7 @@ _FORMATS = {
     ZIP: (".zip", rb"PK\x03\x04"),
     "a tar archive": (".tar .tgz", rb".{257}ustar[\0 ]"),
     "a 7-Zip or RAR archive": (".7z .rar", rb"7z\xbc\xaf|Rar!\x1a"),
+    "an LZ4, LZMA or Brotli stream": (".lz4 .lzma .br", rb"\x04\x22\x4d\x18|\x5d\0\0"),
     "a NumPy array": (".npy", rb"\x93NUMPY"),
     "a pickle": (".pkl .pickle .joblib", rb"\x80[\x02-\x05]"),
     "an Arrow (Feather) file": (".feather .arrow .ipc", rb"ARROW1\0"),

@@ -88,6 +88,9 @@ class Numbers:
         tiny = nonzero & (np.abs(given) < self.small)
         shrunk = beyond_chance(tiny.sum(), nonzero.sum(), least_share=0.5)
         far |= tiny & shrunk
+        # Some exports write 0 where they have no value.
+        zeroed = not low <= 0 <= high and beyond_chance((~nonzero).sum(), given.size)
+        far |= ~nonzero & zeroed
         # Months given as years stay within the range, but gather near 0 and gain decimals.
         low_rows = (np.abs(given) < abs(self.median) / 2).sum()
         all_low = low_rows == given.size and beyond_chance(low_rows, given.size, 0.5)
@@ -95,7 +98,9 @@ class Numbers:
         cause = None
         if beyond_chance(empty, values.size, self.empty):
             cause = "is empty"
-        elif shrunk or beyond_chance(far.sum(), nonzero.sum(), least_share=0.5):
+        elif zeroed:
+            cause = "is filled with 0, which training never had"
+        elif shrunk or beyond_chance(far.sum(), (nonzero | far).sum(), least_share=0.5):
             cause = (
                 f"may be in other units: its median is {np.median(given):.4g}, "
                 f"and training's was {self.median:.4g}"

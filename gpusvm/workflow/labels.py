@@ -10,6 +10,8 @@ from gpusvm.data.result import quote
 
 #: Up to this many whole numbers are usual as classes: grades, digits, ratings.
 FEW_CLASSES = 20
+#: Up to this many are usual as classes even with gaps between them: -1 and 1, or 0, 50 and 100.
+FEW_CODES = 4
 
 
 def _key(label: Any) -> float | str:
@@ -58,5 +60,5 @@ def check_not_amounts(labels: np.ndarray, target: str | None, notes: list[str]) 
     )
     if (many and has_gaps and rare > 0.25) or len(classes) > max(len(labels) / 2, FEW_CLASSES / 2):
         raise ValueError(f"{found}; give -s 3 for a regression, or -s 0 if they are classes")
-    if many and (has_gaps or rare):
+    if (many and rare) or (has_gaps and len(classes) > FEW_CODES):
         notes.append(f"{found}; they are taken as classes, and -s 3 would fit a regression")

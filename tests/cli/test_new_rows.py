@@ -38,6 +38,15 @@ def test_a_changed_column(column, change, cause, report, gpusvm, customers, expe
     assert report in gpusvm("predict -q one.csv model").err
 
 
+def test_a_column_of_zeros(gpusvm, customers):
+    customers.assign(months=customers.months + 1).to_csv("old.csv", index=False)
+    customers.assign(months=0).to_csv("new.csv", index=False)
+    gpusvm("train old.csv model")
+    assert "'months' is filled with 0" in gpusvm("predict new.csv model", status=1).err
+    report = gpusvm("predict new.csv model --allow months --json").json
+    assert report["far_values"] == {"months": 300}
+
+
 def test_a_larger_unit_that_stays_within_the_range(gpusvm, customers, expected):
     customers.assign(months=(customers.months / 6).round(1)).to_csv("new.csv", index=False)
     assert "'months' may be in other units" in gpusvm("predict new.csv model", status=1).err
@@ -51,6 +60,17 @@ def test_later_dates_are_reported_and_not_refused(gpusvm, customers):
     customers.assign(day=days + pd.Timedelta(days=900)).to_csv("new.csv", index=False)
     assert "time (2024-01-01 to" in gpusvm("train dated.csv model --target status --time day").out
     assert gpusvm("predict new.csv model --json").json["far_values"] == {"day": 300}
+
+
+def test_round_prices_as_classes_get_a_hint(gpusvm, customers):
+    customers.assign(status=1000 + customers.index % 7 * 250).to_csv("rents.csv", index=False)
+    assert "-s 3 would fit a regression" in gpusvm("train rents.csv model").err
+    customers.assign(status=customers.index % 7).to_csv("grades.csv", index=False)
+    assert "regression" not in gpusvm("train grades.csv model").err
+
+
+def test_a_compression_that_cannot_be_written(gpusvm, expected):
+    assert "LZ4" in gpusvm("predict churn.csv model out.csv.lz4", status=1).err
 
 
 def test_labels_that_training_never_saw(gpusvm, customers, expected):
