@@ -15,16 +15,21 @@ CURRENCY = "[$¢-¥֏؋৳฿៛₠-₿﷼＄￠￡￥￦]"
 #: Accounting formats write zero as a dash, and people write one where they have no number.
 DASH = re.compile(rf"{CURRENCY}?\s*(?:--?|[–—−])\s*(?:%|{CURRENCY})?")
 #: A spreadsheet's failed formula, in any language: #DIV/0!, #WERT!, #NV, Err:502, ####.
-FORMULA_ERROR = re.compile(r"#\S+[!?]|#N/?[A-Z]|#{3,}|Err:\d+")
+FORMULA_ERROR = re.compile(r"#\S+[!?]|#N[A-Z]|#[^\W\d]/[^\W\d]|#{3,}|Err:\d+")
+
+#: Zero-width spaces and marks of writing direction, which come along with text copied from a page.
+INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 
 
 def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
-    group = f"[{comma} '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+    group = rf"(?:[{comma}'’]|[^\S\t-\r])"
     whole = rf"[1-9]\d{{0,2}}(?:(?:{group}\d\d)*{group}\d{{3}})+|\d+"
     amount = rf"(?:(?:{whole})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][+-]?\d+)?"
     return re.compile(
-        rf"(?:{CURRENCY}\s*+)?(?P<debt>\()?(?P<sign>[-+−])?(?:{CURRENCY}\s*+)?(?P<amount>{amount})"
-        rf"(?(sign)|(?P<late_minus>-)?)\s?(?P<unit>%|{CURRENCY})?(?(debt)\))"
+        rf"(?:{CURRENCY}\s*+)?(?P<debt>\()?(?P<sign>[-+−–])?(?:{CURRENCY}\s*+)?(?P<amount>{amount})"
+        # A dash straight after the decimal mark stands for no cents: "1.200,-" is not negative.
+        rf"(?:(?<=[{point}])[-−–—]{{1,2}}|(?(sign)|(?P<late_minus>[-−–])?))"
+        rf"\s?(?P<unit>%|{CURRENCY})?(?(debt)\))"
     )
 
 
@@ -47,6 +52,11 @@ def is_word(text: str) -> bool:
 def lacks_a_number(text: str) -> bool:
     """Whether the text is a way to leave a number out."""
     return text.lower() in NO_NUMBER or DASH.fullmatch(text) is not None
+
+
+def may_be_formula_error(text: str) -> bool:
+    """Whether it is one, or at least capitals after a "#", as in some languages' #N/A."""
+    return bool(FORMULA_ERROR.fullmatch(text) or (re.fullmatch(r"#\D+", text) and text.isupper()))
 
 
 def shown_decimal(texts: Iterable[str]) -> str | None:
@@ -75,7 +85,7 @@ def to_number(text: str, decimal: str) -> float:
     if not match:
         return math.nan if text.lower() in NO_NUMBER else math.inf
     value = float(re.sub(rf"[^\deE+\-{decimal}]", "", match["amount"]).replace(",", "."))
-    if match["debt"] or match["late_minus"] or match["sign"] in ("-", "−"):
+    if match["debt"] or match["late_minus"] or match["sign"] not in (None, "+"):
         value = -value
     return value / 100 if match["unit"] == "%" else value
 
@@ -88,7 +98,7 @@ def to_text(value: object) -> str:
 
 def trimmed(text: str) -> str:
     """The text without outer blanks, Weka's single quotes, or Excel's marks on digits."""
-    text = text.strip()
+    text = (text if text.isascii() else INVISIBLE.sub("", text)).strip()
     if text[:1] not in ("'", "="):
         return text
     if marked := re.fullmatch(r"""'(-?\d[\d.,]*)|="([^"]*)\"""", text):

@@ -61,7 +61,9 @@ class Column:
         """The distinct cells without their outer blanks and quotes, and last "" for nulls."""
         written = self._factors[1]
         joined = "".join(written)
-        return list(map(cells.trimmed if "'" in joined or '="' in joined else str.strip, written))
+        marked = "'" in joined or '="' in joined
+        marked = marked or (not joined.isascii() and cells.INVISIBLE.search(joined) is not None)
+        return list(map(cells.trimmed if marked else str.strip, written))
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -96,7 +98,7 @@ class Column:
         if not distinct or not words:
             return distinct > 0
         rows = self.counts[self._numerals.is_number].sum()
-        answers = [word for word in words if not cells.FORMULA_ERROR.fullmatch(word)]
+        answers = [word for word in words if not cells.may_be_formula_error(word)]
         if distinct >= FEW_VALUES * len(answers):
             return True
         if rows <= sum(words.values()):
@@ -116,9 +118,10 @@ class Column:
         """Whether it is mostly dates."""
         if self.values.dtype.kind in "iufM":
             return self.values.dtype.kind == "M"
-        found = sum(map(dates.is_date, self._sample))
+        if dates.are_written_as_numbers(self.texts):
+            return True
         return (
-            2 * found > len(self._sample)
+            dates.are_dates(self._sample)
             and len(self._numerals.words) >= self._numerals.is_number.sum()
         )
 

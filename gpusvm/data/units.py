@@ -10,8 +10,10 @@ Verdict = Literal["amounts", "unclear", "text"]
 
 SIGN = re.compile(f"%|{cells.CURRENCY}")
 _UNIT = r"(?P<unit>[^\d\s()+\-−.,<>=~≤≥#][^\d()+\-−#]{0,14}?"
-_BEFORE = re.compile(rf"(?P<open>[-−(]?){_UNIT})(?P<gap>\s?)(?P<number>(?:(?<=\s)[-−])?\d.*)")
-_AFTER = re.compile(rf"(?P<number>.*?\d)(?P<gap>\s?){_UNIT}[23]?)(?P<close>\)?)")
+_BEFORE = re.compile(rf"(?P<open>[-−(]?){_UNIT})(?P<gap>\s?)(?P<number>(?:(?<=\s)[-−–])?\d.*)")
+_AFTER = re.compile(
+    rf"(?P<number>.*?\d(?:[.,][-−–—]{{1,2}})?)(?P<gap>\s?){_UNIT}[23]?)(?P<close>\)?)"
+)
 #: "36 months" and "60 months" are choices. More values than this with a unit are measurements.
 MOST_CHOICES = 24
 #: With more words than this beside the numbers, they are no units: "12 Mill Lane".
@@ -71,7 +73,8 @@ def judge(texts: Sequence[str], distinct: int, rows: int) -> Verdict:
     values = [float(number) for number in numbers]
     like_codes = len(set(map(len, numbers))) == 1 or max(values) - min(values) < 2 * distinct
     if joined:
-        return "unclear" if is_currency_code and not like_codes else "text"
+        may_be_money = is_currency_code or unit.endswith(".")  # "USD1200", "Rs.1200"
+        return "unclear" if may_be_money and not like_codes else "text"
     if is_currency_code:
         return "unclear" if like_codes else "amounts"
     return "text" if like_codes else "unclear"

@@ -48,6 +48,17 @@ def test_amounts_are_numbers(read, form):
         read(["GBP 7"], like=data.layout)
 
 
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        *(("1.200,-", 1200), ("1.200,-- €", 1200), ("CHF 1'200.–", 1200), ("kr 1.200,-", 1200)),
+        *(("-12,-", -12), ("12,50-", -12.5), ("–12", -12), ("1\u2009200", 1200), ("\u200e12", 12)),
+    ],
+)
+def test_dashes_and_blanks_in_a_number(read, cell, value):
+    assert read([cell] * 2, numeric="x").features.x.tolist() == [value] * 2
+
+
 @pytest.mark.parametrize("form", ["C{}", "INV-{}", "Order {:05}", "{} Mill Lane {}"])
 def test_codes_are_not_amounts(read, form):
     assert read([form.format(x, x) for x in AMOUNTS]).layout.kinds["x"] == "ignore"
@@ -76,6 +87,8 @@ def test_what_may_be_a_code_or_an_amount_is_asked_about(read):
         (AMOUNTS[:12], ["#DIV/0!", "#WERT!", "Err:502"]),
         ([1, 2, 3] * 4, ["#REF!"]),
         ([1, 2, 3] * 4, ["tbd"]),
+        ([1, 2, 3] * 8, ["#Н/Д"] * 9),
+        ([1, 2, 3] * 8, ["#HIÁNYZIK"] * 9),
         (AMOUNTS[:20], ["ask Ann", "see below", "n.k.", "about 5", "<10"]),
         ([f"{x} kg" for x in AMOUNTS], ["700 g", "12"]),
         ([f"${x}" for x in AMOUNTS], ["€5"]),
@@ -109,6 +122,7 @@ DAYS = pd.date_range("2023-11-03", periods=6, freq="17D").repeat(3)
     [
         *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y"),
         *("%B %d, %Y", "%A, %d %B %Y", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p", "%d%b%Y"),
+        *("%a %d/%m/%Y", "%d.%m.%Y.", "%d.%m.%Y г.", "%d.%m.%Y um %H:%M", "%Y%m%d"),
     ],
 )
 def test_dates_are_left_out_or_read_as_time(read, form):
@@ -122,6 +136,28 @@ def test_dates_are_left_out_or_read_as_time(read, form):
 @pytest.mark.parametrize("cell", ["3. März 2024", "3 de enero de 2024", "2024年1月3日", "Jan-24"])
 def test_dates_that_cannot_be_read_are_still_known(read, cell):
     assert read([cell] * 4).layout.kinds["x"] == "ignore"
+
+
+@pytest.mark.parametrize("form", ["{} 2024", "2024-{}"])
+@pytest.mark.parametrize(
+    ("names", "kind"),
+    [
+        ("Januar Februar März", "ignore"),
+        ("janv. févr. mars avr. mai juin", "ignore"),
+        ("sty lut mar kwi maj cze lip sie wrz paź lis gru", "ignore"),
+        ("Ford Opel Marcos Fiat", "category"),
+    ],
+)
+def test_months_in_other_languages(read, form, names, kind):
+    assert read([form.format(x) for x in names.split()] * 4).layout.kinds["x"] == kind
+
+
+def test_a_month_with_a_point_is_no_decimal(read):
+    cells = ["11.2023", "12.2023", "01.2024"]
+    assert read(cells).layout.kinds["x"] == "ignore"
+    months = pd.date_range("2023-11", periods=3, freq="MS").tolist()
+    assert read(cells, time="x").features.x.tolist() == months
+    assert read([*cells, "7.5"]).features.x[0] == 11.2023
 
 
 @pytest.mark.parametrize("cell", ["1.2.10", "10-19", "Market 12", "May", "10.0.0.12", "2 for 10"])
@@ -153,6 +189,45 @@ def test_summaries_are_known_by_their_values(write, name, summaries):
         read_data(path)
     assert read_data(path, totals="skip").labels.tolist() == table.y.round(2).tolist()
     assert len(read_data(path, totals="keep").labels) == 30 + len(summaries)
+
+
+def sales(seed, rows=60):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"shop": np.sort(rng.choice([*"NESW"], rows))})
+    return table.assign(items=rng.integers(1, 9, rows), y=rng.uniform(10, 900, rows).round(2))
+
+
+@pytest.mark.parametrize("grand", [False, True])
+@pytest.mark.parametrize("above", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_subtotals_are_known_by_their_values(write, seed, above, grand):
+    table, parts = sales(seed), []
+    table.loc[1] = table.loc[0]  # The second row is the sum of those above it, by chance.
+    for _, group in table.groupby("shop"):
+        total = group[["items", "y"]].agg(["sum"]).assign(shop="Zwischensumme")
+        parts += [total, group] if above else [group, total]
+    parts += [table[["items", "y"]].agg(["sum"]).assign(shop="Gesamt")] * grand
+    path = write(pd.concat(parts)[table.columns].round(2).to_csv(index=False))
+    with pytest.raises(DataError, match=r"sums up a group of rows.*--totals"):
+        read_data(path)
+    assert read_data(path, totals="skip").labels.tolist() == table.y.tolist()
+
+
+@pytest.mark.parametrize(
+    ("at", "summaries"), [(25, ["sum"]), (60, ["sum", "mean", "median", "min", "max"])]
+)
+def test_a_total_that_is_far_from_the_end(write, at, summaries):
+    table = sales(0)
+    rows = table[["items", "y"]].agg(summaries).assign(shop=[x[::-1] for x in summaries])
+    path = write(pd.concat([table[:at], rows, table[at:]]).round(2).to_csv(index=False))
+    with pytest.raises(DataError, match=f"line {at + 2}: the row sums up"):
+        read_data(path)
+    assert read_data(path, totals="skip").labels.tolist() == table.y.tolist()
+
+
+@pytest.mark.parametrize("cells", [[1, 2, 3] * 20, [1, 2, 3, 6] * 20, [5, 5, 7, 7, 9, 9] * 9])
+def test_a_repeated_design_has_no_subtotals(read, cells):
+    assert read(cells).features.x.tolist() == cells
 
 
 def test_one_two_three_is_no_sum(read):
