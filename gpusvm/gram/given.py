@@ -1,5 +1,6 @@
 """Gram matrices whose values the user supplies: precomputed, or from a callable."""
 
+import itertools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -41,10 +42,13 @@ class _GivenGram(Gram):
         Its blocks there must be symmetric, because the solver reads rows for columns.
         """
         rows = np.arange(self._sides[0].magnitude.size)
-        diagonal = np.empty(rows.size)
+        magnitudes = np.empty(rows.size)
         for part in np.split(rows, rows[128::128]):
-            diagonal[part] = self._symmetric_block(part).diagonal()
-        self._sides = [side._replace(magnitude=np.sqrt(np.abs(diagonal))) for side in self._sides]
+            sizes = np.abs(self._symmetric_block(part))
+            magnitudes[part] = roots = np.sqrt(sizes.diagonal())
+            if (sizes > 2 * np.outer(roots, roots)).any():  # Indefinite, like minus a distance.
+                magnitudes[part] = np.sqrt(sizes.max(axis=1))
+        self._sides = [side._replace(magnitude=magnitudes) for side in self._sides]
 
     def _symmetric_block(self, rows: np.ndarray) -> np.ndarray:
         block = self.host_block(rows, rows, 0)
@@ -141,7 +145,7 @@ class CallableGram(_GivenGram):
 
     block_cost = times_cost = CALLABLE_COST
     # BLAS rounds by the shape of the call, and the function may compute in float32.
-    repeatable, variation = False, 2.0**-22
+    repeatable, variation = False, UNSEEN_ASYMMETRY * ASYMMETRY
 
     def __init__(self, backend: Backend, function: Callable[..., Any], X: Any, Z: Any) -> None:
         super().__init__(backend, (count_rows(X), count_rows(Z)))
@@ -153,6 +157,20 @@ class CallableGram(_GivenGram):
         across = down if rows.items is columns.items else self.backend.to_host(columns.items)
         for each in each_block(rows._replace(items=down), columns._replace(items=across), out):
             self._fill(*each)
+
+    def times(self, rows: Lists, columns: Lists, weights: np.ndarray, precision: int) -> np.ndarray:
+        """Summed on the host, where the values arise. So a GPU's fit is certified without it."""
+        out = np.zeros(rows.items.size)
+        for down, across in zip(rows.slices(), columns.slices(), strict=True):
+            for top, first in itertools.product(
+                *(range(s.start, s.stop, BLOCK_SIDE) for s in (down, across))
+            ):
+                stop_if_abandoned()
+                part = slice(top, min(top + BLOCK_SIDE, down.stop))
+                span = slice(first, min(first + BLOCK_SIDE, across.stop))
+                values = self.host_block(rows.items[part], columns.items[span], precision)
+                out[part] += np.einsum("ij,j->i", values, weights[span])
+        return out
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: Array) -> None:
         symmetric = rows is columns and self.X is self.Z

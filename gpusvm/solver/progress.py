@@ -50,7 +50,7 @@ class Progress:
         self.endings = np.zeros(steps.size, int)
         #: The problems that are taking rounds, and the rounds that they have shared.
         self.running, self.turn = np.empty(0, np.int64), 0
-        #: The gap at which each was last seen, in the units of its errors.
+        #: The gap at which each was last seen, in the units of its errors; infinite if not known.
         self.gaps = np.zeros(steps.size)
         self._log: list[tuple[np.ndarray, np.ndarray]] = []
 

@@ -128,6 +128,7 @@ def _keep_promise(
             descend(active, progress, pacing)
             active.restore()
             if active.shrunk:  # Variables that were set aside may have become violators.
+                progress.gaps[running] = math.inf
                 progress.resume(state, running[progress.endings[running] == Ending.SMALL_GAP])
             del active
 

@@ -118,18 +118,23 @@ def test_one_triangle_gives_the_whole_block(backend, rng, count):
     np.testing.assert_array_equal(case.block(rows, rows), case.block(rows, rows.copy()))
 
 
-@pytest.mark.parametrize("size", [1e-60, 1, 1e60])
-def test_float32_values_are_summed_to_44_bits_whatever_the_weights(backend, rng, size):
-    case, rows = Case(backend, "rbf", "dense", np.float32), np.arange(COUNT)
-    columns, weights = rng.integers(COUNT, size=900), size * rng.normal(size=900)
-    values = case.block(rows, columns)
-    stored = backend.to_device(values.T.copy())
-    products = backend.products(case.program, *case.sides(rows, columns), weights)
-    for found in (
-        backend.to_host(products).sum(axis=0),
-        add_rows(backend, stored, np.arange(900), weights, rows),
+def test_float32_values_are_summed_to_44_bits_whatever_each_lists_weights(backend, rng):
+    case, sizes = Case(backend, "rbf", "dense", np.float32), np.array([1e-60, 1, 1e60])
+    rows = Lists.of(np.arange(COUNT), np.arange(4) * COUNT // 3)
+    columns = Lists.of(rng.integers(COUNT, size=900), np.arange(4) * 300)
+    weights, values = (
+        sizes.repeat(300) * rng.normal(size=900),
+        case.block(rows.items, columns.items),
+    )
+    left, _, right, _ = case.sides(EMPTY, EMPTY)
+    stored, slots = backend.to_device(values.T.copy()), columns._replace(items=np.arange(900))
+    values = values * (np.arange(COUNT)[:, np.newaxis] // (COUNT // 3) == np.arange(900) // 300)
+    for parts in (
+        backend.products(case.program, left, rows, right, columns, weights),
+        backend.stored_products([stored], rows, slots, weights, exact=False),
     ):
-        assert (np.abs(found - values @ weights) < 2.0**-44 * (values @ np.abs(weights))).all()
+        off = np.abs(backend.to_host(parts).sum(axis=0) - values @ weights)
+        assert (off < 2.0**-44 * (values @ np.abs(weights))).all()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -1,10 +1,12 @@
 """A card that computes wrongly is found out: "cuda" raises, and "auto" gives the CPU's answer."""
 
+import contextlib
 import itertools
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 from gpusvm import SVC, SVR, NuSVC, OneClassSVM, SearchCV
@@ -239,3 +241,31 @@ def test_a_search_on_a_faulty_card_gives_the_scores_of_the_cpu(card):
     with pytest.warns(RuntimeWarning, match="gave wrong results"):
         found = search("auto")
     assert_allclose(found.best_oof_scores_, search("cpu").best_oof_scores_, atol=5e-3)
+
+
+def float32_gaussian(A, B):
+    A, B = A.astype(np.float32), B.astype(np.float32)
+    squared = np.square(A).sum(axis=1)[:, np.newaxis] + np.square(B).sum(axis=1) - 2 * A @ B.T
+    return np.exp(-0.2 * np.maximum(squared, 0))
+
+
+WHOLE = X[:300, :2].round()
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (SVC(C=1000, max_iter=8000), X),
+        (SVC(kernel=float32_gaussian), 10 * make_data(200, 40)[0]),
+        (NuSVC(nu=0.1, kernel="precomputed"), -cdist(WHOLE, WHOLE)),
+        (SVR(C=1e4, tol=1e-9, kernel="precomputed"), -cdist(WHOLE, WHOLE)),
+    ],
+    ids=["stopped while shrunk", "float32 function", "zero diagonal", "zero diagonal, tiny tol"],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_sound_card_is_not_blamed(card, monkeypatch, model, rows):
+    monkeypatch.setattr("gpusvm.solver.pacing.SHRINK_PATIENCE", 0)
+    with contextlib.suppress(ValueError):  # There may be no margin.
+        clone(model).set_params(device="cuda").fit(rows, Y[: len(rows)])
+    assert card.counts["launches"] > 10
+    assert usable_gpus() == ["cuda:0", "cuda:1"]

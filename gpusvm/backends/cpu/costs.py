@@ -20,8 +20,8 @@ ROUND_COST = 250_000
 STEP_COST, STEP_OVERHEAD = 0.3, 130
 #: Writing a value of a block's new row into its column.
 PATCH_COST = 1.0
-#: Shrinking a GPU's active set, for each variable.
-SHRINK_COST = 20
+#: Shrinking a GPU's active set and later restoring it, for each variable.
+SHRINK_COST = 60
 
 #: Blocks up to this size fit into the second-level cache, beside the pair steps' vectors.
 SMALL_BLOCK_BYTES = 2**19

@@ -29,6 +29,7 @@ from gpusvm.backends.cuda.source import (
     tile_source,
 )
 from gpusvm.formula import Program
+from gpusvm.host.jit import brief, read_only
 from gpusvm.host.pool import stop_if_abandoned
 
 __all__ = ["CudaBackend", "card_count", "current_card", "settled_card", "working_backend"]
@@ -179,6 +180,11 @@ class CudaBackend(Card):
             _cover(self._enough_blocks, busy), cost * self._enough_blocks / LONGEST_LAUNCH_NS
         )
         splits = max(min(math.ceil(splits), _cover(widest, TILE_COLUMNS)), 1)
+        scales: tuple[float, np.ndarray | None]
+        if sides[1] is None:
+            scales = _scales(weights.reshape(-1), np.array([[0, weights.size]]))[0], None
+        else:  # One problem's weights may be far larger than another's.
+            scales = 1.0, _scales(weights[0], sides[3])
         parts, packed = self.xp.empty((splits, *shape)), constants(program, source.real)
         arguments = (
             *sides,
@@ -186,7 +192,7 @@ class CudaBackend(Card):
             packed,
             weights,
             len(weights),
-            _scale(weights),
+            *scales,
             splits,
             parts,
         )
@@ -214,7 +220,7 @@ class CudaBackend(Card):
             count,
             *slots,
             weights,
-            _scale(weights),
+            _scales(weights, slots.spans),
             blocks,
             splits,
         )
@@ -316,10 +322,20 @@ def _side(points: Points, rows: np.ndarray) -> Side:
     return Side(points, None if everyone else rows)
 
 
-def _scale(weights: np.ndarray) -> float:
-    """The power of two that brings the largest weight next to 1."""
-    exponent = math.frexp(max(weights.max(initial=0), -weights.min(initial=0)))[1]
-    return math.ldexp(1, -min(max(exponent, -1000), 1000))
+def _scales(weights: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """For each span, the power of two that brings its largest weight next to 1."""
+    largest = np.empty(len(spans))
+    _find_largest(read_only(np.ascontiguousarray(weights)), spans, largest)
+    return np.ldexp(1.0, -np.frexp(largest)[1])
+
+
+@brief
+def _find_largest(weights: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
+    for at in range(out.size):
+        largest = 1e-300  # So that its inverse is a number.
+        for weight in weights[spans[at, 0] : spans[at, 1]]:
+            largest = max(largest, abs(weight))
+        out[at] = largest
 
 
 def working_backend(number: int) -> CudaBackend:

@@ -16,11 +16,11 @@ extern "C" __global__ void pick(
 }
 
 // Backend.stored_products, as out[split, row]. A split takes every `splits`-th batch of slots.
-// `scale` is a power of two that brings the weights into the range of a float.
+// `scales` has for each list a power of two that brings its weights into the range of a float.
 extern "C" __global__ void add_rows(
     const Address* matrices, const i64* widths, const i64* rows, const Span* row_spans, i64 count,
-    const i64* slots, const Span* slot_spans, const double* weights, double scale, i64 blocks_each,
-    i64 splits, double* out
+    const i64* slots, const Span* slot_spans, const double* weights, const double* scales,
+    i64 blocks_each, i64 splits, double* out
 ) {
     __shared__ Wide batch_weights[BATCH];
     __shared__ i64 offsets[BATCH];
@@ -29,6 +29,7 @@ extern "C" __global__ void add_rows(
     const i64 top = down.start + blockIdx.x / splits % blocks_each * THREADS, at = top + threadIdx.x;
     if (top >= down.stop) return;
     const real* column = (const real*)matrices[list] + rows[least(at, down.stop - 1)];
+    const double scale = scales[list];
     double total = 0;
     for (i64 first = across.start + split * BATCH; first < across.stop; first += splits * BATCH) {
         const int size = least(BATCH, across.stop - first);

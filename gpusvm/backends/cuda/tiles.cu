@@ -54,12 +54,13 @@ blocks(
 
 // Backend.sums, where `ends` are the segments' edges, as out[split, row, segment, sum]. With
 // `row_spans` it is Backend.products, where `ends` are spans, as out[split, row]. A block takes one
-// tile of rows through one split of a segment's columns. `scale` is a power of two that brings the
-// weights into the range of a float.
+// tile of rows through one split of a segment's columns. `scale`, or with `row_spans` each list's
+// entry of `scales`, is a power of two that brings the weights into the range of a float.
 extern "C" __global__ void __launch_bounds__(THREADS)
 weigh(
     i64 first_block, Side left, const Span* row_spans, Side right, const i64* ends, i64 segments,
-    Constants constants, const double* weights, i64 sums, double scale, i64 splits, double* out
+    Constants constants, const double* weights, i64 sums, double scale, const double* scales,
+    i64 splits, double* out
 ) {
     __shared__ Wide tile_weights[TILE_COLUMNS], shares[TILE_ROWS][ACROSS + 1];
     const i64 number = first_block + blockIdx.x;
@@ -76,6 +77,7 @@ weigh(
     const i64 owned = row_spans ? row : (row * segments + segment) * sums;
     for (i64 sum = 0; owner && sum < sums; sum++) out[owned + sum] = 0;
 
+    if (scales) scale = scales[segment];
     const double unscale = 1 / scale;
     for (; columns.size() > 0; columns.start += splits * TILE_COLUMNS) {
         real values[ROWS_EACH][COLUMNS_EACH];
