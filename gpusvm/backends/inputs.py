@@ -1,11 +1,11 @@
 """Users' arrays, from wherever they live, as the matrices that backends take."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 
 from gpusvm.backends.base import Backend
 from gpusvm.backends.cpu import value_cost
@@ -68,20 +68,34 @@ def float64_rows(X: Matrix, rows: np.ndarray) -> Matrix:
     return out
 
 
-def as_matrix(X: Any, on_host: bool = False) -> Matrix:
+def _check_form(X: Any) -> None:
+    if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
+        raise ValueError(
+            f"X must be a 2-D array of real numbers, with at least one row and one feature; "
+            f"got shape {X.shape} and type {X.dtype}."
+        )
+
+
+def _as_floats(X: Any) -> Any:
+    if not sparse.issparse(X):
+        X = np.asarray(X)
+        X = X.astype(float) if X.dtype == object else X
+    _check_form(X)
+    return X if X.dtype in FLOATS else X.astype(float)
+
+
+def as_matrix(X: Any, as_floats: Callable[[Any], Any] = _as_floats) -> Matrix:
     """Check X and bring it to the form of a `Matrix`, with no copy if it has that form.
 
+    `as_floats` converts, or refuses, whatever lies on the host and is not a 2-D array of floats.
     Values are not checked: `check_finite` does that, which is cheaper after `best_layout`.
     """
-    if on_gpu(X) and not on_host:
+    if on_gpu(X):
         return _device_matrix(X)
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
         X = host_array(X)
         # Converting to CSR would add repeated entries in the input's own, perhaps narrow, type.
-        X = X.astype(float) if sparse.issparse(X) and X.dtype.kind in "biu" else X
-        X = check_array(
-            X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name="X"
-        )
+        X = as_floats(X.astype(float) if sparse.issparse(X) and X.dtype.kind in "biu" else X)
     if not sparse.issparse(X):
         return np.ascontiguousarray(X)
     X = sparse.csr_array(X)
@@ -101,11 +115,7 @@ def _device_matrix(X: Any) -> Matrix:
     backend = backend_holding(X)
     with backend.active():
         X = backend.to_device(X)
-        if X.ndim != 2 or X.size == 0 or X.dtype.kind not in "biuf":
-            raise ValueError(
-                f"X must be a 2-D array of real numbers, with at least one row and one feature; "
-                f"got shape {X.shape} and type {X.dtype}."
-            )
+        _check_form(X)
         X = X if X.dtype in FLOATS else backend.to_device(X, np.float64)
         backend.wait()
         return X

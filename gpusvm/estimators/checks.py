@@ -1,6 +1,6 @@
 """Checking X, y and weights. Plain arrays skip scikit-learn's checks, which outlast a small fit."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -8,14 +8,34 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
-from gpusvm.backends.inputs import as_matrix, host_array, host_if_sparse
+from gpusvm.backends.inputs import FLOATS, as_matrix, host_array, host_if_sparse
+from gpusvm.backends.rows import Matrix
+from gpusvm.estimators.parameters import named_kernel
+from gpusvm.gram.sources import TrainingRows
 from gpusvm.kernels import Kernel
+from gpusvm.training import nu
+from gpusvm.training.dataset import Dataset, Targets, make_dataset
+
+if TYPE_CHECKING:
+    from gpusvm.estimators.base import BaseSVM
+    from gpusvm.estimators.classifiers import BaseSVC, NuSVC
 
 #: One against one takes a problem for every pair: half a million for this many classes.
 MOST_CLASSES = 1000
 
 
-def features(svm: Any, X: Any, kernel: Any, fitting: bool) -> Any:
+def matrix(X: Any) -> Matrix:
+    """X as a `Matrix`, with scikit-learn's conversions and messages."""
+    return as_matrix(X, _as_floats)
+
+
+def _as_floats(X: Any) -> Any:
+    return check_array(
+        X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False, input_name="X"
+    )
+
+
+def features(svm: "BaseSVM", X: Any, kernel: Any, fitting: bool) -> Any:
     """X as a `Matrix`, with its width and names recorded or compared.
 
     A kernel function gets X as it was given, if it can be cut into blocks of rows.
@@ -36,7 +56,7 @@ def features(svm: Any, X: Any, kernel: Any, fitting: bool) -> Any:
     plain = type(X) is np.ndarray and not hasattr(svm, "feature_names_in_")
     if not plain:
         validate_data(svm, X, reset=fitting, skip_check_array=True, ensure_2d=False)
-    X = as_matrix(X)
+    X = matrix(X)
     if fitting:
         svm.n_features_in_ = X.shape[1]
     # LIBSVM's files do not record the training data's shape, only the features in use.
@@ -53,6 +73,25 @@ def features(svm: Any, X: Any, kernel: Any, fitting: bool) -> Any:
             f"{svm.n_features_in_} features as input.{hint}"
         )
     return X
+
+
+def dataset(svm: "BaseSVM", data: TrainingRows, y: Any, weights: np.ndarray) -> Dataset:
+    """What `svm` is to be trained on, given rows and weights that have been checked."""
+    result = make_dataset(data, named_kernel(svm), targets(svm, y, weights), weights)
+    if svm._svm_type == "nu_svc":
+        nu.check_feasible(result, cast("NuSVC", svm).nu)
+    return result
+
+
+def targets(svm: "BaseSVM", y: Any, weights: np.ndarray) -> Targets:
+    """y as the numbers that this kind of SVM trains on."""
+    if svm._svm_type == "one_class":
+        return Targets(np.zeros(weights.size))
+    if svm._svm_type.endswith("svr"):
+        return Targets(values(svm, y, weights.size))
+    classes, numbers = labels(svm, y, weights.size)
+    given = cast("BaseSVC", svm).class_weight
+    return Targets(numbers, classes, class_weights(given, classes, numbers, weights))
 
 
 def weights(sample_weight: Any, count: int) -> np.ndarray:
@@ -84,7 +123,7 @@ def check_weights(name: str, weights: np.ndarray) -> None:
         )
 
 
-def _column(svm: Any, y: Any, count: int) -> np.ndarray:
+def _column(svm: "BaseSVM", y: Any, count: int) -> np.ndarray:
     if y is None:
         raise ValueError(f"{type(svm).__name__} requires y to be passed, but the target y is None.")
     y = host_array(y)
@@ -101,7 +140,7 @@ def _column(svm: Any, y: Any, count: int) -> np.ndarray:
     return y
 
 
-def values(svm: Any, y: Any, count: int) -> np.ndarray:
+def values(svm: "BaseSVM", y: Any, count: int) -> np.ndarray:
     """A regression's targets."""
     y = _column(svm, y, count)
     if y.dtype.kind not in "biuf":
@@ -109,7 +148,7 @@ def values(svm: Any, y: Any, count: int) -> np.ndarray:
     return y.astype(float)
 
 
-def labels(svm: Any, y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+def labels(svm: "BaseSVM", y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The classes, exactly as given, and each row's number among them."""
     y = _column(svm, y, count)
     try:
@@ -139,22 +178,20 @@ def labels(svm: Any, y: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def class_weights(
-    class_weight: Any, classes: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    class_weight: Any, classes: np.ndarray, numbers: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """Each class's weight. "balanced" counts a row's weight as that many rows."""
     if class_weight is None:
         return np.ones(classes.size)
     if isinstance(class_weight, str):
-        totals = np.bincount(targets, weights, classes.size)
+        totals = np.bincount(numbers, weights, classes.size)
         fair_share = totals.sum() / np.count_nonzero(totals)
         return np.divide(fair_share, totals, out=np.zeros(classes.size), where=totals > 0)
     names = classes.tolist()
-    strangers = [label for label in class_weight if label not in names]
-    # A fold may lack a class, so a stranger is only suspect beside a class that was not named.
-    if strangers and any(name not in class_weight for name in names):
-        raise ValueError(
-            f"class_weight names {strangers}, which are not among the classes {names}."
-        )
+    unknown = [label for label in class_weight if label not in names]
+    # A fold may lack a class, so an unknown label is an error only if some class has no entry.
+    if unknown and any(name not in class_weight for name in names):
+        raise ValueError(f"class_weight names {unknown}, which are not among the classes {names}.")
     result = np.array([class_weight.get(name, 1) for name in names], float)
     check_weights("class_weight", result)
     return result

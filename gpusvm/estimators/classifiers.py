@@ -1,24 +1,68 @@
 """SVC and NuSVC."""
 
-import math
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 
-from gpusvm.estimators import formulations
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.docstrings import with_shared_sections
-from gpusvm.estimators.formulations import Formulation, Pairs
-from gpusvm.estimators.job import Job
-from gpusvm.estimators.training import TrainingRows
-from gpusvm.estimators.voting import BaseSVC
-from gpusvm.gram.base import Gram
-from gpusvm.host.warning import warn_caller
-from gpusvm.solver import Problems, Settings, Solutions, Status, solve
-from gpusvm.solver.solve import Observer
+from gpusvm.estimators.parameters import gives_probabilities
 
-#: The most fits that are spent on finding a ν to advise, when the given one leaves no margin.
-NU_TRIALS = 4
+
+class BaseSVC(ClassifierMixin, BaseSVM):
+    """What the classifiers share. They are one against one: each pair of classes has a vote."""
+
+    class_weight: Any
+    random_state: Any
+    decision_function_shape: str
+    break_ties: bool
+    classes_: np.ndarray
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores of the rows of X.
+
+        Of two classes, one score a row, positive for `classes_[1]`. Of more, a column for each
+        class (its votes, plus a confidence of less than a third of a vote) or, with
+        `decision_function_shape="ovo"`, for each pair, positive for its first class.
+        """
+        X, how = self._new_rows(X)
+        if self.classes_.size == 2:
+            return self.model_.scores(X, how)[:, 0]
+        ovo = self.decision_function_shape == "ovo"
+        return self.model_.scores(X, how) if ovo else self.model_.ranks(X, how)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the most votes. A tie goes to the first, unless `break_ties` is set."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        X, how = self._new_rows(X)
+        return self.model_.predict(X, how, self.break_ties)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows, or of their weight, whose class is predicted rightly."""
+        # scikit-learn's checks outlast a small fit.
+        if sample_weight is None and self._are_known_labels(y, getattr(X, "shape", ())):
+            return float(np.mean(self.predict(X) == y))
+        return super().score(X, y, sample_weight)
+
+    def _are_known_labels(self, y: Any, shape: tuple[int, ...]) -> bool:
+        if not (type(y) is np.ndarray and y.shape == shape[:1] != () and hasattr(self, "classes_")):
+            return False
+        return y.dtype == self.classes_.dtype != object and bool(np.isin(y, self.classes_).all())
+
+    @available_if(gives_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A probability for each row and class. The likeliest need not be `predict`'s class."""
+        return self._probabilities(X)
+
+    @available_if(gives_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
 
 @with_shared_sections
@@ -50,6 +94,7 @@ class SVC(BaseSVC):
 
     C: float
     loss: str
+    _svm_type = "c_svc"
 
     def __init__(
         self,
@@ -80,12 +125,6 @@ class SVC(BaseSVC):
     ) -> None:
         self._keep(locals())
 
-    def _separate(self, pairs: Pairs, gram: Gram) -> Formulation:
-        if self.loss == "hinge":
-            return formulations.c_classification(pairs, float(self.C))
-        largest = float(gram.rounding(0)[0].magnitude[pairs.rows].max()) ** 2
-        return formulations.smooth_classification(pairs, float(self.C), self.loss, largest)
-
 
 @with_shared_sections
 class NuSVC(BaseSVC):
@@ -111,6 +150,7 @@ class NuSVC(BaseSVC):
     """
 
     nu: float
+    _svm_type = "nu_svc"
 
     def __init__(
         self,
@@ -139,83 +179,3 @@ class NuSVC(BaseSVC):
         checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._keep(locals())
-
-    def _prepare(self, data: TrainingRows, y: Any, weights: np.ndarray) -> Job:
-        job, present = super()._prepare(data, y, weights), self._present
-        totals = np.array([job.sample.weights[row_set].sum() for row_set in job.row_sets])[present]
-        limit = _largest_nu(totals)
-        if self.nu > limit * (1 + 1e-12):
-            light, heavy = self.classes_[present][[totals.argmin(), totals.argmax()]].tolist()
-            cause = (
-                f"nu must be below {limit:.3g}, twice the share of class {light!r} in its pair "
-                f"with class {heavy!r}; got nu={self.nu}"
-            )
-            if self.nu > _largest_nu(totals / self.class_weight_[present]) * (1 + 1e-12):
-                raise ValueError(f"The specified nu is infeasible: {cause}.")
-            # scikit-learn, which ignores class weights here, accepts this fit, and so must we.
-            warn_caller(f"With these class weights {cause}. The limit is used instead.")
-        return job
-
-    def _separate(self, pairs: Pairs, gram: Gram) -> Formulation:
-        return formulations.nu_classification(pairs, float(self.nu))
-
-    def _solve(
-        self,
-        job: Job,
-        gram: Gram,
-        formulation: Formulation,
-        starts: Problems,
-        settings: Settings,
-        observer: Observer | None,
-    ) -> Solutions:
-        if solutions := _with_margins(gram, formulation, starts, settings, observer):
-            return solutions
-        advice = _advise_nu(gram, job.pairs(), float(self.nu), settings)
-        raise ValueError(f"{starts.no_margin} {advice}")
-
-
-def _with_margins(
-    gram: Gram,
-    formulation: Formulation,
-    starts: Problems,
-    settings: Settings,
-    observer: Observer | None = None,
-) -> Solutions | None:
-    """The solutions of ν problems, or None if one has no margin."""
-    try:
-        solutions = solve(gram, starts, settings, observer)
-    except ValueError as error:
-        if str(error) != starts.no_margin:
-            raise
-        return None
-    return solutions if formulation.scaling(solutions)[0].all() else None
-
-
-def _advise_nu(gram: Gram, pairs: Pairs, nu: float, settings: Settings) -> str:
-    """Name a ν above `nu` at which every pair has a margin. No formula gives it, so some are tried.
-
-    A margin only widens with ν, and is found sooner than its absence, so the trials descend.
-    """
-    limit, working = min(map(_largest_nu, pairs.class_sums(pairs.weights))), None
-    for trial in np.linspace(limit, nu, NU_TRIALS, endpoint=False).tolist():
-        digits = (2 if working is None else 1) - math.floor(math.log10(trial))
-        if (trial := math.floor(trial * 10**digits) / 10**digits) <= nu:
-            break
-        formulation = formulations.nu_classification(pairs, trial)
-        if not (solved := _with_margins(gram, formulation, formulation.problems, settings)):
-            break
-        if (solved.summary["status"] != Status.CONVERGED).any():
-            if working is None:  # A limit ended the trial, which shows nothing.
-                return f"Raise nu, to at most {trial}, or use SVC."
-            break
-        working = trial
-    if working is None:
-        return (
-            f"Even the largest feasible nu, {limit:.3g}, leaves none. Use SVC, or another kernel."
-        )
-    return f"Raise nu: nu={working} works."
-
-
-def _largest_nu(totals: np.ndarray) -> float:
-    """Each class of a pair must supply ν/2 of the pair's weight."""
-    return float(2 * totals.min() / (totals.min() + totals.max()))

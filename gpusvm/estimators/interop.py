@@ -1,17 +1,21 @@
 """Fitted models to and from `sklearn.svm`, which takes knowing its private attributes."""
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from gpusvm.backends.select import CPU
+from gpusvm.estimators.attributes import as_users_sparse, publish
 from gpusvm.estimators.parameters import is_on, named_kernel
-from gpusvm.gram.centring import centred_if_far
+from gpusvm.gram.centring import centred_on_host
 from gpusvm.host.warning import warn_caller
 from gpusvm.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
+from gpusvm.model import Expansion, Model
+
+if TYPE_CHECKING:
+    from gpusvm.estimators.base import BaseSVM
 
 _NAMES: dict[type, str] = {Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid"}
 _SAME_ATTRIBUTES = (
@@ -36,25 +40,29 @@ def _copy_attributes(source: Any, target: Any) -> None:
             setattr(target, name, copy.copy(getattr(source, name)))
 
 
-def _vectors_for_libsvm(svm: Any) -> Any:
+def _vectors_for_libsvm(fitted: Model, tol: float) -> Any:
     """LIBSVM sums coef·(z·x), which cancels far from the origin. Moving every z leaves w alone."""
-    vectors = svm.support_vectors_
-    if not (isinstance(svm.kernel_, Linear) and svm._balanced and vectors.shape[0]):
+    kernel, vectors = fitted.expansion.kernel, fitted.expansion.vectors
+    if not isinstance(kernel, Kernel):
+        return np.empty((0, 0))
+    vectors = as_users_sparse(vectors) if sparse.issparse(vectors) else vectors
+    if not (isinstance(kernel, Linear) and fitted.svm_type != "one_class" and vectors.shape[0]):
         return vectors
-    sizes = np.abs(svm._expansion.coef) @ row_norms(vectors, squared=True)
-    if 16 * np.finfo(float).eps * sizes.max() <= svm.tol:
+    sizes = np.abs(fitted.expansion.coef) @ row_norms(vectors, squared=True)
+    if 16 * np.finfo(float).eps * sizes.max() <= tol:
         return vectors
     if sparse.issparse(vectors):
-        return type(vectors)(centred_if_far(CPU, sparse.csr_array(vectors))[0])
-    return centred_if_far(CPU, vectors)[0]
+        return type(vectors)(centred_on_host(sparse.csr_array(vectors)))
+    return centred_on_host(vectors)
 
 
-def to_sklearn(svm: Any) -> Any:
+def to_sklearn(svm: "BaseSVM") -> Any:
     import sklearn.svm
     from sklearn.utils.validation import check_is_fitted
 
     check_is_fitted(svm)
-    kernel = svm.kernel_
+    fitted = svm.model_
+    expansion, kernel = fitted.expansion, fitted.expansion.kernel
     if type(kernel) not in _NAMES and kernel != "precomputed":
         raise ValueError(
             "to_sklearn needs a linear, polynomial, RBF, sigmoid or precomputed kernel; "
@@ -64,7 +72,7 @@ def to_sklearn(svm: Any) -> Any:
     parameters = svm.get_params(deep=False) | {"kernel": _NAMES.get(type(kernel), kernel)}
     if isinstance(kernel, Kernel):
         parameters |= kernel.get_params()
-    calibrated = getattr(svm, "probA_", np.empty(0)).size > 0
+    calibrated = fitted.probA is not None and fitted.probA.size > 0
     parameters["probability"] = calibrated or None
     names = model.get_params()
     model.set_params(
@@ -78,16 +86,15 @@ def to_sklearn(svm: Any) -> Any:
         calibrated = False
 
     _copy_attributes(svm, model)
-    model._sparse, model._gamma = (
-        sparse.issparse(svm.support_vectors_),
-        float(getattr(kernel, "gamma", 0)),
-    )
+    model._sparse = sparse.issparse(expansion.vectors)
+    model._gamma = float(getattr(kernel, "gamma", 0))
     model._effective_probability = calibrated
-    model._probA = svm.probA_.copy() if calibrated else np.empty(0)
-    model._probB = svm.probB_.copy() if calibrated else np.empty(0)
-    model.support_, model.support_vectors_ = svm.support_.copy(), _vectors_for_libsvm(svm).copy()
-    model._n_support = np.resize(svm.n_support_, max(2, svm.n_support_.size))
-    coef, model.intercept_ = svm._expansion.coef.copy(), svm.intercept_.copy()
+    model._probA = fitted.probA.copy() if calibrated else np.empty(0)
+    model._probB = fitted.probB.copy() if calibrated else np.empty(0)
+    model.support_ = fitted.support.astype(np.int32)
+    model.support_vectors_ = _vectors_for_libsvm(fitted, svm.tol).copy()
+    model._n_support = np.resize(expansion.counts.astype(np.int32), max(2, expansion.counts.size))
+    coef, model.intercept_ = expansion.coef.copy(), fitted.intercept.copy()
     if model._sparse:  # LIBSVM reads `.data` as the whole matrix, so its zeros must be stored.
         model.dual_coef_ = sparse.csr_matrix(np.ones_like(coef))
         model.dual_coef_.data = coef.ravel()
@@ -98,14 +105,14 @@ def to_sklearn(svm: Any) -> Any:
         )
     else:
         model.dual_coef_ = coef
-    sign = -1 if len(getattr(svm, "classes_", ())) == 2 else 1
+    sign = -1 if fitted.classes is not None and fitted.classes.size == 2 else 1
     model._dual_coef_, model._intercept_ = sign * model.dual_coef_, sign * model.intercept_
     if hasattr(svm, "offset_"):
         model.offset_ = svm.offset_
     return model
 
 
-def from_sklearn(cls: type, model: Any) -> Any:
+def from_sklearn[SVM: "BaseSVM"](cls: type[SVM], model: Any) -> SVM:
     import sklearn.svm
     from sklearn.utils.validation import check_is_fitted
 
@@ -130,11 +137,14 @@ def from_sklearn(cls: type, model: Any) -> Any:
     coef = (
         model.dual_coef_.toarray() if sparse.issparse(model.dual_coef_) else model.dual_coef_.copy()
     )
-    svm._set_model(kernel, vectors, model.support_, model.n_support_, coef, model.intercept_.copy())
+    classifier: dict[str, Any] = {}
     if hasattr(model, "classes_"):
-        svm.probA_, svm.probB_ = (
-            np.array(getattr(model, "_probA", [])),
-            np.array(getattr(model, "_probB", [])),
-        )
-        svm._present = np.ones(model.classes_.size, bool)
+        classifier = {name: np.array(getattr(model, f"_{name}", [])) for name in ("probA", "probB")}
+        classifier |= {
+            "classes": model.classes_.copy(),
+            "has_weight": np.ones(model.classes_.size, bool),
+        }
+    expansion = Expansion(kernel, vectors, coef, model.n_support_.copy())
+    support, intercept = model.support_.copy(), model.intercept_.copy()
+    publish(svm, Model(cls._svm_type, expansion, support, intercept, **classifier))
     return svm

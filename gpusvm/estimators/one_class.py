@@ -5,18 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from gpusvm.estimators import formulations, uncertainty
 from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.docstrings import with_shared_sections
-from gpusvm.estimators.formulations import Formulation
-from gpusvm.estimators.job import Job
-from gpusvm.estimators.parameters import gives_probabilities, is_on
-from gpusvm.estimators.training import Source
-from gpusvm.gram.base import Gram
-from gpusvm.solver import Settings, Solutions
+from gpusvm.estimators.parameters import gives_probabilities
 
 
 @with_shared_sections
@@ -47,8 +40,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     """
 
     nu: float
-    probability: bool
-    _balanced = False
+    intercept_: np.ndarray
+    _svm_type = "one_class"
 
     def __init__(
         self,
@@ -78,37 +71,14 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         """Fit the boundary around the rows of X, which may have weights. `y` is ignored."""
         return super().fit(X, y, sample_weight)
 
-    def _read_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        return np.zeros(weights.size), 1.0
-
-    def _formulate(self, job: Job, gram: Gram) -> Formulation:
-        (rows,) = job.row_sets
-        return formulations.one_class(rows, job.sample.weights[rows], float(self.nu))
-
-    def _adopt(
-        self,
-        job: Job,
-        source: Source,
-        formulation: Formulation,
-        solutions: Solutions,
-        settings: Settings,
-    ) -> None:
-        super()._adopt(job, source, formulation, solutions, settings)
-        self.__dict__.pop("density_marks_", None)
-        if is_on(self.probability):
-            scores, weights = (
-                solutions.errors + self.intercept_,
-                job.sample.weights[job.row_sets[0]],
-            )
-            self.density_marks_ = uncertainty.density_marks(scores, weights)
-
     @property
     def offset_(self) -> np.ndarray:
         return -self.intercept_
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For each row of X, a score that is positive inside the boundary."""
-        return self._scores(X, np.ravel)
+        X, how = self._new_rows(X)
+        return self.model_.scores(X, how).ravel()
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The scores without the offset."""
@@ -116,7 +86,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def predict(self, X: Any) -> np.ndarray:
         """1 for a row inside the boundary, and −1 for one on it or outside."""
-        return np.where(self._scores(X, np.ravel, winners_only=True) > 0, 1, -1)
+        X, how = self._new_rows(X)
+        return self.model_.predict(X, how)
 
     @available_if(gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -124,10 +95,4 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
         They rank its score among the training scores on its side of the boundary, in steps of 0.1.
         """
-        scores = self.decision_function(X)
-        if not hasattr(self, "density_marks_"):
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        normal = uncertainty.normal_probability(scores, self.density_marks_)
-        return np.column_stack([1 - normal, normal])
+        return self._probabilities(X)

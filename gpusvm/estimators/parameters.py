@@ -1,19 +1,23 @@
-"""What each parameter may be, and the kernel that the parameters name."""
+"""What each parameter may be, and the parameters in the form that training takes."""
 
 import math
 import os
 import re
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpusvm.kernels import RBF, Kernel, Laplacian, Linear, Polynomial, Sigmoid
+from gpusvm.training.parameters import Parameters
+
+if TYPE_CHECKING:
+    from gpusvm.estimators.base import BaseSVM
 
 Rule = tuple[Callable[[Any], bool], str]
 
-KERNELS: dict[str, Callable[[Any], Kernel]] = {
+KERNELS: dict[str, Callable[["BaseSVM"], Kernel]] = {
     "linear": lambda svm: Linear(),
     "poly": lambda svm: Polynomial(svm.degree, svm.gamma, svm.coef0),
     "polynomial": lambda svm: Polynomial(svm.degree, svm.gamma, svm.coef0),
@@ -86,7 +90,7 @@ RULES: dict[str, Rule] = {
 }
 
 
-def check_parameters(svm: Any) -> None:
+def check_parameters(svm: "BaseSVM") -> None:
     """Refuse the first parameter that is out of range."""
     for name, value in vars(svm).items():
         if name in RULES and not RULES[name][0](value):
@@ -101,17 +105,23 @@ def is_on(probability: Any) -> bool:
     return not isinstance(probability, str) and bool(probability)
 
 
-def gives_probabilities(svm: Any) -> bool:
+def gives_probabilities(svm: "BaseSVM") -> bool:
     """The condition for `predict_proba`, as `available_if` takes it."""
     if not (is_on(svm.probability) or getattr(svm, "loss", None) == "logistic"):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
 
-def named_kernel(svm: Any) -> Any:
+def named_kernel(svm: "BaseSVM") -> Any:
     """A kernel object for a kernel's name; else the object, function or "precomputed" as given."""
     return (
         KERNELS[svm.kernel](svm)
         if isinstance(svm.kernel, str) and svm.kernel in KERNELS
         else svm.kernel
     )
+
+
+def training_parameters(svm: "BaseSVM") -> Parameters:
+    """The estimator's parameters, which `check_parameters` has passed, as a value."""
+    same_names: list[Any] = [getattr(svm, name, None) for name in Parameters._fields[3:]]
+    return Parameters(svm._svm_type, type(svm).__name__, is_on(svm.probability), *same_names)

@@ -1,73 +1,22 @@
 """SVR and NuSVR."""
 
-import functools
-from abc import abstractmethod
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from gpusvm.estimators import checks, diagnosis, formulations, uncertainty
 from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.docstrings import with_shared_sections
-from gpusvm.estimators.folds import assign_folds
-from gpusvm.estimators.formulations import Formulation
-from gpusvm.estimators.job import Job
-from gpusvm.estimators.parameters import is_on
-from gpusvm.estimators.training import Source
-from gpusvm.gram.base import Gram
-from gpusvm.solver import Settings, Solutions
 
 
 class _Regressor(RegressorMixin, BaseSVM):
     C: float
-    probability: bool
-
-    @abstractmethod
-    def _tube(self) -> dict[str, float]:
-        """The `epsilon` or the `nu` of the regression."""
-
-    def _read_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        return checks.values(self, y, weights.size), 1.0
-
-    def _formulate(self, job: Job, gram: Gram, weights: np.ndarray | None = None) -> Formulation:
-        (rows,) = job.row_sets
-        weights = job.sample.weights[rows] if weights is None else weights
-        magnitudes = gram.rounding(0)[0].magnitude[rows]
-        typical = float(np.partition(magnitudes, rows.size // 2)[rows.size // 2]) ** 2
-        return formulations.regression(
-            rows, job.targets[rows], weights, float(self.C), typical, **self._tube()
-        )
-
-    def _adopt(
-        self,
-        job: Job,
-        source: Source,
-        formulation: Formulation,
-        solutions: Solutions,
-        settings: Settings,
-    ) -> None:
-        super()._adopt(job, source, formulation, solutions, settings)
-        self.__dict__.pop("laplace_scale_", None)
-        if not is_on(self.probability):
-            return
-        (rows,), sample, random = job.row_sets, job.sample, np.random.RandomState(0)
-        folds = assign_folds(
-            job.data.compact, job.targets, sample.unmerged_weights, random, stratify=False
-        )
-        weights, shares = sample.weights[rows], folds.shares[:, rows]
-        formulate = functools.partial(self._formulate, job, source.gram)
-        predictions, summary = uncertainty.held_out_predictions(
-            formulate, source.gram, solutions, weights, shares, settings
-        )
-        diagnosis.warn_if_unfinished(self, summary, "Calibration")
-        residuals = job.targets[rows] - predictions
-        self.laplace_scale_ = uncertainty.laplace_scale(residuals, weights * shares)
 
     def predict(self, X: Any) -> np.ndarray:
         """The fitted function's value at each row of X."""
-        return self._scores(X, np.ravel)
+        X, how = self._new_rows(X)
+        return self.model_.predict(X, how)
 
 
 @with_shared_sections
@@ -96,6 +45,7 @@ class SVR(_Regressor):
     """
 
     epsilon: float
+    _svm_type = "epsilon_svr"
 
     def __init__(
         self,
@@ -121,9 +71,6 @@ class SVR(_Regressor):
         checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._keep(locals())
-
-    def _tube(self) -> dict[str, float]:
-        return {"epsilon": float(self.epsilon)}
 
 
 @with_shared_sections
@@ -152,6 +99,7 @@ class NuSVR(_Regressor):
     """
 
     nu: float
+    _svm_type = "nu_svr"
 
     def __init__(
         self,
@@ -177,6 +125,3 @@ class NuSVR(_Regressor):
         checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._keep(locals())
-
-    def _tube(self) -> dict[str, float]:
-        return {"nu": float(self.nu)}

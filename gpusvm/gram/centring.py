@@ -6,6 +6,7 @@ from scipy import sparse
 from gpusvm.backends.base import Backend
 from gpusvm.backends.inputs import host_array
 from gpusvm.backends.rows import Matrix, sample
+from gpusvm.backends.select import CPU
 
 #: Rows are far from the origin if their squared distance from it is this many times their spread.
 #: Nearer than that, a centred copy would cost more than its digits are worth.
@@ -54,3 +55,8 @@ def centred_if_far(backend: Backend, X: Matrix) -> tuple[Matrix, Matrix | None]:
         return backend.dense_rows(X, np.float64, centre)[0], centre[np.newaxis]
     row = sparse.csr_array((centre, columns, [0, columns.size]), (1, X.shape[1]))
     return X - row[np.zeros(X.shape[0], np.int64)], row
+
+
+def centred_on_host(X: Matrix) -> Matrix:
+    """The rows of `centred_if_far`, for a host matrix."""
+    return centred_if_far(CPU, X)[0]

@@ -17,22 +17,22 @@ from gpusvm.host.lanes import FAST_INTEGERS
 #: With fewer features, or fewer rows on a side, the products do not repay rounding the rows.
 FEWEST_FEATURES, FEWEST_ROWS = 64, 400
 #: The margin is at 1, so more noise than this leaves many rows to be scored again.
-LOUDEST = 0.1
-#: Rounded by a draw, an entry is off by a standard deviation of at most half a step.
-GRAIN = 0.5 / STEPS
+MAX_NOISE = 0.1
+#: Entries are rounded up or down at random, with a standard deviation of at most half a step.
+ENTRY_DEVIATION = 0.5 / STEPS
 
 
 def screen(
-    gram: Gram, weights: np.ndarray, edges: np.ndarray, longest_normal: float
+    gram: Gram, weights: np.ndarray, edges: np.ndarray, largest_norm: float
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """All rows' `gram.sums`, and how far each row's scores may be off; None if that would not pay.
 
-    A score adds up to two of the sums, and its ‖w‖ is at most `longest_normal`.
+    A score adds up to two of the sums, and its ‖w‖ is at most `largest_norm`.
     """
     if not (isinstance(gram, ComputedGram) and _suits(gram)):
         return None
-    doubt = _noise(gram, weights, edges, longest_normal)
-    if not np.median(doubt) < LOUDEST:
+    doubt = _noise(gram, weights, edges, largest_norm)
+    if not np.median(doubt) < MAX_NOISE:
         return None
     left, right = (integer_points(side.points(np.float32)) for side in (gram.left, gram.right))
     program = lower(gram.formula, direct=False, step_factor=len(left.factors) - 1)
@@ -57,7 +57,7 @@ def _suits(gram: ComputedGram) -> bool:
 
 
 def _noise(
-    gram: ComputedGram, weights: np.ndarray, edges: np.ndarray, longest_normal: float
+    gram: ComputedGram, weights: np.ndarray, edges: np.ndarray, largest_norm: float
 ) -> np.ndarray:
     """The support vectors' roundings are independent, but a row's own is in all its terms.
 
@@ -65,11 +65,11 @@ def _noise(
     """
     left, right = (
         RoundingRules(
-            side.norms(np.float32), side.factors, side.terms, np.float32, False, GRAIN
+            side.norms(np.float32), side.factors, side.terms, np.float32, False, ENTRY_DEVIATION
         ).estimate(gram.formula)
         for side in (gram.left, gram.right)
     )
     # Float32's own roundings may all go one way, as they do with a tiny γ.
     right = right._replace(relative=np.maximum(right.relative, 2.0**-24 * alignment(edges[-1])))
-    own = SIGMAS * left.magnitude * left.relative * longest_normal
+    own = SIGMAS * left.magnitude * left.relative * largest_norm
     return 2**0.5 * np.hypot(noise(left, right, weights, edges), own)

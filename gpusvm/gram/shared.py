@@ -22,12 +22,12 @@ LIBRARY_ROUNDING = 0.5
 
 
 class SharedValues:
-    """Holds one Gram matrix after another over these `row_sets`, and keeps their distances."""
+    """Stores Gram matrices over the rows of `row_sets`, and reuses their distances."""
 
     def __init__(self, row_sets: list[np.ndarray]) -> None:
         self.row_sets, self.members = row_sets, np.concatenate(row_sets)
         self.position_of = self.members.argsort()
-        #: Stands for the problems to come, which between them use every value many times.
+        #: Problem sizes that tell `plan.hold` that every value will be used many times.
         self.sizes = np.full(plan.MUCH_REUSE, self.members.size)
         self._measured: tuple[Any, Array] | None = None
 
@@ -49,7 +49,7 @@ class SharedValues:
         return matrices * self.members.size**2 * gram.itemsize
 
     def _distances(self, source: ComputedGram, cache_size: float | None) -> Array | None:
-        """For a kernel exp(−γ·distance), if those are expensive and both matrices fit."""
+        """For a kernel exp(−γ·distance), if they are costly and both matrices fit the budget."""
         backend, formula = source.backend, source.formula
         if formula.op != Op.EXP:
             return None
@@ -60,9 +60,7 @@ class SharedValues:
             needed = 2 * self.members.size**2 * source.itemsize
             if not expensive or needed > plan.budget_bytes(backend, cache_size):
                 return None
-            measure = copy.copy(
-                source
-            )  # The same rows on the same precision, without the last step.
+            measure = copy.copy(source)  # The same rows and precision, without the exponential.
             measure.formula = formula.operands[0]
             self._measured = key, fill_symmetric(measure, self.members)
         return self._measured[1]

@@ -49,8 +49,8 @@ class Kernel(BaseEstimator, ABC):
 
         `gamma="scale"` takes its scale from Z, as a model does from its training rows.
         """
-        X = as_matrix(X, on_host=True)
-        Z = X if Z is None else as_matrix(Z, on_host=True)
+        X = as_matrix(host_array(X))
+        Z = X if Z is None else as_matrix(host_array(Z))
         if X.shape[1] != Z.shape[1]:
             raise ValueError(
                 f"X has {X.shape[1]} features and Z has {Z.shape[1]}; they must agree."

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusvm.estimators.votes import reordered_pairs
+from gpusvm.model.votes import reordered_pairs
 
 
 def reordered(fitted: Mapping[str, Any], order: np.ndarray) -> dict[str, Any]:

@@ -5,7 +5,7 @@ Its decision function is Σ coef·k − ρ, positive for the first of a pair of 
 
 import io
 from itertools import chain, pairwise
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 from scipy import sparse
@@ -13,17 +13,11 @@ from scipy import sparse
 from gpusvm.data import Layout
 from gpusvm.data.libsvm import read_libsvm
 from gpusvm.data.result import Request, quote
+from gpusvm.model import SvmType
 from gpusvm.model_files.models import describe
 from gpusvm.model_files.saved import ModelFileError, Saved
-from gpusvm.model_files.svms import build_svm
+from gpusvm.model_files.svms import SVM_TYPES, build_svm
 
-SVM_TYPES = {
-    "c_svc": "SVC",
-    "nu_svc": "NuSVC",
-    "one_class": "OneClassSVM",
-    "epsilon_svr": "SVR",
-    "nu_svr": "NuSVR",
-}
 #: Each kernel's class and parameters.
 KERNEL_TYPES = {
     "linear": ("Linear", ()),
@@ -118,7 +112,7 @@ def read(file: BinaryIO) -> Saved:
     for key, known in (("svm_type", SVM_TYPES), ("kernel_type", KERNEL_TYPES)):
         if header[key][0] not in known:
             raise ModelFileError(f"{key} is {quote(header[key][0])}, not one of {', '.join(known)}")
-    name, kernel_type = SVM_TYPES[header["svm_type"][0]], header["kernel_type"][0]
+    name, kernel_type = SVM_TYPES[cast(SvmType, header["svm_type"][0])], header["kernel_type"][0]
     kind, numbers = KERNEL_TYPES[kernel_type]
     parameters = {x: (int if x == "degree" else float)(header[x][0]) for x in numbers}
     coef, vectors, first_index = _read_vectors(lines, end + 1, int(header["nr_class"][0]) - 1)

@@ -1,6 +1,7 @@
-"""An SVM as plain data and back. Of this package, only this file knows the estimators' insides."""
+"""An SVM as plain data and back: its parameters, its model, and the record of its fit."""
 
 import copy
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,24 +9,37 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm import estimators, kernels
-from gpusvm.estimators.base import padded
+from gpusvm.estimators.attributes import publish
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.parameters import check_parameters
-from gpusvm.estimators.uncertainty import MARKS
 from gpusvm.kernels.scale import DataScale
+from gpusvm.model import Expansion, Model, SvmType
+from gpusvm.model.probabilities import MARKS
 from gpusvm.model_files.class_order import reordered
 from gpusvm.model_files.saved import ModelFileError
 from gpusvm.solver import HISTORY
 
 SVMS = {name: getattr(estimators, name) for name in estimators.__all__}
+SVM_TYPES: dict[SvmType, str] = {
+    "c_svc": "SVC",
+    "nu_svc": "NuSVC",
+    "one_class": "OneClassSVM",
+    "epsilon_svr": "SVR",
+    "nu_svr": "NuSVR",
+}
 KERNELS = {
     name: getattr(kernels, name)
     for name in ("Linear", "Polynomial", "RBF", "Laplacian", "Sigmoid", "Sum", "Product", "Scaled")
 }
-#: Stored without their underscore, if the model has them.
+#: The model's fields that are stored under their own names, unless they are None.
+_FIELDS = (
+    *("intercept", "C", "score_unit", "has_weight", "classes", "probA", "probB", "margin"),
+    *("laplace_scale", "density_marks"),
+)
+#: The estimator's other attributes, which are stored without their underscore if it has them.
 _ATTRIBUTES = (
-    *("classes_", "class_weight_", "probA_", "probB_", "n_features_in_", "feature_names_in_"),
-    *("margin_", "kkt_gap_", "dual_objective_", "converged_", "n_iter_", "fit_status_", "device_"),
-    *("laplace_scale_", "density_marks_"),
+    *("shape_fit_", "class_weight_", "n_features_in_", "feature_names_in_", "kkt_gap_"),
+    *("dual_objective_", "converged_", "n_iter_", "fit_status_", "device_"),
 )
 
 
@@ -50,33 +64,30 @@ def _build_kernel(record: Any) -> Any:
     return KERNELS[record["type"]](**parameters)
 
 
-def describe_svm(svm: Any) -> dict[str, Any]:
+def describe_svm(svm: BaseSVM) -> dict[str, Any]:
     """The parameters and the fitted state of an SVM."""
     parameters = svm.get_params(deep=False) | {"kernel": _describe_kernel(svm.kernel)}
     # A file must not choose where a later fit writes, and a generator's state is not the model's.
     del parameters["checkpoint"]
     if isinstance(parameters.get("random_state"), np.random.RandomState):
         parameters["random_state"] = None
+    model, expansion = svm.model_, svm.model_.expansion
     fitted = {
-        "kernel": _describe_kernel(svm.kernel_),
-        "support_vectors": None if svm.kernel_ == "precomputed" else svm._expansion.support,
-        "support": svm.support_,
-        "n_support": svm.n_support_,
-        "dual_coef": svm._expansion.coef,
-        "intercept": svm.intercept_,
-        "shape_fit": getattr(svm, "shape_fit_", None),
-        "C": getattr(svm, "_fitted_C", None),
-        "score_unit": getattr(svm, "_score_unit", None),
-        "has_weight": getattr(svm, "_present", None),
+        "kernel": _describe_kernel(expansion.kernel),
+        "support_vectors": None if expansion.kernel == "precomputed" else expansion.vectors,
+        "support": model.support.astype(np.int32),
+        "n_support": expansion.counts.astype(np.int32),
+        "dual_coef": expansion.coef,
     }
+    fitted |= {name: getattr(model, name) for name in _FIELDS}
     fitted |= {name[:-1]: getattr(svm, name, None) for name in _ATTRIBUTES}
     if hasattr(svm, "history_"):
         rounds = np.concatenate(svm.history_)
         fitted["history"] = {name: rounds[name] for name in ("steps", "gap", "objective")}
         fitted["history"]["rounds"] = np.array([len(each) for each in svm.history_])
     fitted = {name: value for name, value in fitted.items() if value is not None}
-    if (order := label_order(svm)) is not None:
-        fitted = reordered(fitted, order)
+    if model.label_order is not None:
+        fitted = reordered(fitted, model.label_order)
     return {"parameters": parameters, "fitted": fitted}
 
 
@@ -87,19 +98,21 @@ def build_svm(name: str, parameters: Mapping[str, Any], fitted: Mapping[str, Any
     check_parameters(svm)
     kernel = _build_kernel(fitted["kernel"])
     _check(name.endswith("SVC"), kernel, fitted)
+    label_order = None
     if "classes" in fitted and (np.diff(order := fitted["classes"].argsort()) < 0).any():
-        fitted, svm._label_order = reordered(fitted, order), order.argsort()
+        fitted, label_order = reordered(fitted, order), order.argsort()
+    vectors = fitted["support" if kernel == "precomputed" else "support_vectors"]
+    model = Model(
+        next(word for word, known in SVM_TYPES.items() if known == name),
+        Expansion(kernel, vectors, fitted["dual_coef"], fitted["n_support"]),
+        fitted["support"],
+        label_order=label_order,
+        **{field: fitted[field] for field in _FIELDS if field in fitted},
+    )
+    publish(svm, model)
     for attribute in _ATTRIBUTES:
         if attribute[:-1] in fitted:
             setattr(svm, attribute, fitted[attribute[:-1]])
-    vectors = fitted["support" if kernel == "precomputed" else "support_vectors"]
-    numbers = (fitted[part] for part in ("support", "n_support", "dual_coef", "intercept"))
-    svm._set_model(kernel, vectors, *numbers)
-    svm._fitted_C = fitted.get("C")
-    if "score_unit" in fitted:
-        svm._score_unit = float(fitted["score_unit"])
-    if "classes" in fitted:
-        svm._present = fitted["has_weight"]
     if "shape_fit" in fitted:
         svm.shape_fit_ = tuple(fitted["shape_fit"])
     if history := fitted.get("history"):
@@ -146,24 +159,17 @@ def _check(classifies: bool, kernel: Any, fitted: Mapping[str, Any]) -> None:
         raise ValueError("a support vector is not among the training rows")
 
 
-def label_order(svm: Any) -> np.ndarray | None:
-    """The places in `classes_` of the labels in LIBSVM's file. None if those were sorted."""
-    return getattr(svm, "_label_order", None)
-
-
-def renumber_columns(svm: Any, columns: np.ndarray, width: int) -> None:
+def renumber_columns(svm: BaseSVM, columns: np.ndarray, width: int) -> None:
     """Let an SVM that was fitted on some `columns` of a precomputed kernel take all `width`."""
-    support, coef = columns[svm.support_], svm._expansion.coef
-    svm._set_model(svm.kernel_, support, support, svm.n_support_, coef, svm.intercept_)
+    support = columns[svm.model_.support]
+    expansion = svm.model_.expansion.with_vectors(support)
+    publish(svm, dataclasses.replace(svm.model_, expansion=expansion, support=support))
     svm.n_features_in_ = width
 
 
-def widened(svm: Any, width: int) -> Any:
+def widened(svm: BaseSVM, width: int) -> BaseSVM:
     """A copy for rows with more features, in which the support vectors are zero."""
-    wider, expansion = copy.copy(svm), svm._expansion
-    vectors = padded(expansion.support, width)
-    wider._set_model(
-        svm.kernel_, vectors, svm.support_, svm.n_support_, expansion.coef, svm.intercept_
-    )
+    wider, expansion = copy.copy(svm), svm.model_.expansion.widened(width)
+    publish(wider, dataclasses.replace(svm.model_, expansion=expansion))
     wider.n_features_in_ = width
     return wider

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from gpusvm.backends.inputs import host_array
-from gpusvm.estimators.expansion import class_pairs
+from gpusvm.estimators.base import BaseSVM
+from gpusvm.model.votes import class_pairs
 from gpusvm.plot.canvas import PLAIN, axes, legend
 from gpusvm.plot.subjects import Points, altered, unwrap
 
@@ -92,18 +93,18 @@ def boundary(model: Any, X: Any, y: Any = None, ax: Any = None) -> Any:
     return ax
 
 
-def _has_hinge(svm: Any) -> bool:
+def _has_hinge(svm: BaseSVM) -> bool:
     return getattr(svm, "loss", "hinge") == "hinge"
 
 
 def _span(values: np.ndarray) -> np.ndarray:
     low, high = np.nanmin(values), np.nanmax(values)
-    room = PADDING * ((high - low) or abs(high) or 1)
-    return np.linspace(low - room, high + room, RESOLUTION)
+    padding = PADDING * ((high - low) or abs(high) or 1)
+    return np.linspace(low - padding, high + padding, RESOLUTION)
 
 
 def _regions(
-    ax: Any, model: Any, svm: Any, points: Points, names: list[Any], labels: list[Any]
+    ax: Any, model: Any, svm: BaseSVM, points: Points, names: list[Any], labels: list[Any]
 ) -> tuple[np.ndarray, Entries]:
     """Shade each class's region. With one feature, each class's rows get a line of their own."""
     from matplotlib import colormaps, colors
@@ -139,7 +140,7 @@ def _regions(
     return places, entries
 
 
-def _leads(scores: np.ndarray, svm: Any) -> list[np.ndarray]:
+def _leads(scores: np.ndarray, svm: BaseSVM) -> list[np.ndarray]:
     """For each class, its least score against any other."""
     if scores.ndim == 1:
         return [-scores, scores]
@@ -164,7 +165,7 @@ def _contours(
 
 
 def _curve(
-    ax: Any, model: Any, svm: Any, points: Points, y: np.ndarray, target: str
+    ax: Any, model: Any, svm: BaseSVM, points: Points, y: np.ndarray, target: str
 ) -> tuple[np.ndarray, Entries]:
     places, x = np.column_stack([points.values, y]), _span(points.values)
 
@@ -184,7 +185,7 @@ def _curve(
 
 
 def _surface(
-    ax: Any, model: Any, svm: Any, points: Points, y: np.ndarray, target: str
+    ax: Any, model: Any, svm: BaseSVM, points: Points, y: np.ndarray, target: str
 ) -> tuple[np.ndarray, Entries]:
     """Rows and surface share one colour scale, so a row stands out as far as it is missed."""
     mesh = np.meshgrid(*map(_span, points.values.T))

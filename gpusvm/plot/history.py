@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpusvm.estimators.expansion import class_pairs
+from gpusvm.estimators.base import BaseSVM
+from gpusvm.model.votes import class_pairs
 from gpusvm.plot.canvas import axes, legend
 from gpusvm.plot.subjects import unwrap
 
@@ -70,7 +71,7 @@ def _style(history: np.ndarray) -> dict[str, str]:
     return {"marker": ".", "linestyle": "-" if history.size > 2 else "none"}
 
 
-def _names(svm: Any) -> list[str]:
+def _names(svm: BaseSVM) -> list[str]:
     if not hasattr(svm, "classes_"):
         return [type(svm).__name__]
     first, second = (svm.classes_[side] for side in class_pairs(svm.classes_.size))

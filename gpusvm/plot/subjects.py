@@ -28,7 +28,8 @@ def unwrap(model: Any) -> tuple[Any, Any]:
 def altered(model: Any, **attributes: Any) -> Any:
     """A shallow copy of `model` whose SVM has these attributes."""
     svm = copy.copy(innermost(model)[1])
-    vars(svm).update(attributes)
+    for name, value in attributes.items():
+        setattr(svm, name, value)
     return with_final(model, svm)
 
 
@@ -68,7 +69,7 @@ class Points:
         if svm.support_.size and svm.support_.max() < len(self.values):
             for step in earlier_steps(model):
                 X = step.transform(X)
-            vectors = dense(svm._expansion.support)
+            vectors = dense(svm.model_.expansion.vectors)
             if np.allclose(dense(X)[svm.support_], vectors, atol=1e-12 * np.abs(vectors).max()):
                 return svm.support_
         return svm.support_[:0]

@@ -15,10 +15,10 @@ from sklearn import config_context, get_config
 from sklearn.base import clone
 
 from gpusvm.backends.base import Backend, DeviceFault
-from gpusvm.backends.select import CPU
-from gpusvm.estimators.training import Source
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.gram.computed import starts_in_float32
 from gpusvm.gram.plan import budget_bytes
+from gpusvm.gram.sources import Source, host_budget_bytes
 from gpusvm.host.pool import parallel_map, stop_if_abandoned
 from gpusvm.host.resources import thread_count
 from gpusvm.search import wrappers
@@ -33,7 +33,7 @@ logger = logging.getLogger("gpusvm")
 #: Chains of several kernels run side by side, so that threads seldom wait for a slow one. They
 #: are started once there are this many for each thread...
 CHAINS_PER_THREAD = 16
-#: ... or once they hold this share of the memory budget, which leaves the next kernel its room.
+#: ... or once they hold this share of the memory budget, which leaves memory for the next kernel.
 HELD_SHARE = 0.25
 #: The chains that run at once. Each has an equal part of the budget that is left, for its blocks.
 #: More would only wait for the interpreter; further threads help within a chain.
@@ -82,7 +82,7 @@ class Evaluator:
             workspaces.update((backend, Workspace()) for backend in backends)
             try:
                 # A narrow kernel has most support vectors, and must not be left to run alone.
-                waiting.sort(key=lambda ready: -_gamma(ready.fitter.job.kernel))
+                waiting.sort(key=lambda ready: -_gamma(ready.fitter.dataset.kernel))
                 parallel_map(follow, waiting, most=MOST_RUNNING)
             finally:
                 waiting.clear()
@@ -105,7 +105,7 @@ class Evaluator:
             kernels = defaultdict(list)
             for chain in chains:
                 if fitter := view and self._fitter(view, chain):
-                    kernels[fitter.job.kernel].append((chain, fitter))
+                    kernels[fitter.dataset.kernel].append((chain, fitter))
                 else:
                     self._fit_alone(chain, report, card)
             yield from kernels.values()
@@ -142,7 +142,7 @@ class Evaluator:
             return 0.0
         size = first.view.nbytes + first.view.values.bytes_for(source.gram)
         budget = max(1, budget_bytes(source.gram.backend, first.svm.cache_size))
-        left = min((1 - HELD_SHARE) * budget - size, budget_bytes(CPU, first.svm.cache_size))
+        left = min((1 - HELD_SHARE) * budget - size, host_budget_bytes(first.svm.cache_size))
         kept = 0 if first.svm.kernel_matrix == "blocked" else max(0, left) / MOST_RUNNING
         waiting.extend(
             _Ready(chain, fitter, source, kept if chain.along else 0) for chain, fitter in chains
@@ -175,11 +175,11 @@ class Evaluator:
                 raise
         return self._fit_afresh(model, fold, None)
 
-    def _for_fold(self, svm: Any) -> Any:
+    def _for_fold(self, svm: BaseSVM) -> BaseSVM:
         """A copy without its own bar and checkpoint, or a calibration that nobody reads."""
         svm = copy.copy(svm)
         svm.verbose, svm.checkpoint = False, None
-        if getattr(svm, "probability", None) is True and not self.trial.needs_probabilities:
+        if svm.probability is True and not self.trial.needs_probabilities:
             svm.probability = False
         return svm
 
@@ -209,17 +209,15 @@ def _gamma(kernel: Any) -> float:
     return getattr(kernel, "gamma", 0.0)
 
 
-def _leaves_card_open(svm: Any) -> bool:
+def _leaves_card_open(svm: BaseSVM) -> bool:
     return svm.device in ("auto", "cuda")
 
 
 def _source(fitter: WarmFitter, card: str | None) -> Source:
     """The Gram matrix over a view. Nothing here may depend on which chains are to use it."""
     svm, data, values = fitter.svm, fitter.view.data, fitter.view.values
-    backend = data.backend(svm.device, values.sizes)
-    if card and backend is not CPU and _leaves_card_open(svm):
-        backend = data.backend(card, values.sizes)
+    backend = data.backend(svm.device, values.sizes, card if _leaves_card_open(svm) else None)
     single = starts_in_float32(svm.precision, data.work(values.sizes[:1]))
     with backend.active():
-        source = data.source(backend, fitter.job.kernel, single, svm._balanced)
+        source = data.source(backend, fitter.dataset.kernel, single, fitter.parameters.balanced)
         return source._replace(gram=values.hold(source.gram, svm.kernel_matrix, svm.cache_size))

@@ -2,7 +2,7 @@
 
 import threading
 
-from gpusvm.estimators.watching import Display
+from gpusvm.training.progress import Display
 
 
 class SearchBar:

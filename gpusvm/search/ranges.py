@@ -9,12 +9,13 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from gpusvm.estimators import checks
-from gpusvm.estimators.classifiers import _largest_nu
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.parameters import check_parameters, named_kernel
-from gpusvm.estimators.training import TrainingRows
+from gpusvm.gram.sources import TrainingRows
 from gpusvm.kernels import RBF, Kernel, Laplacian, Linear
 from gpusvm.kernels.scale import DataScale
 from gpusvm.search import wrappers
+from gpusvm.training.nu import largest_feasible
 
 #: Each refinement moves one step, so the search ends at most this far beyond the coarse grid.
 MOST_REFINEMENTS = 4
@@ -75,29 +76,29 @@ class Ranges:
         ]
 
 
-def _axes(svm: Any, seen: wrappers.Recorder) -> dict[str, Axis]:
+def _axes(svm: BaseSVM, seen: wrappers.Recorder) -> dict[str, Axis]:
     kernel = named_kernel(svm)
     data = TrainingRows(checks.features(svm, seen.X, kernel, fitting=True), kernel)
     weights = checks.weights(seen.sample_weight, data.count)
-    targets, class_weights = svm._read_targets(seen.y, weights)
-    scale, spread, axes = DataScale(data.layout, weights) if data.has_features else None, 1.0, {}
+    targets = checks.targets(svm, seen.y, weights)
+    scale, y_unit, axes = DataScale(data.layout, weights) if data.has_features else None, 1.0, {}
     if is_regressor(svm):  # C and ε are in the units of y.
-        deviations = targets - np.average(targets, weights=weights)
-        spread = math.sqrt(np.average(deviations**2, weights=weights))
+        deviations = targets.values - np.average(targets.values, weights=weights)
+        y_unit = math.sqrt(np.average(deviations**2, weights=weights))
     if hasattr(svm, "C"):
         # C multiplies kernel values, which are about 1 unless they are the data's own products.
         inverse = _gamma(RBF(), scale) if isinstance(kernel, Linear) else 1.0
         coarse = (-2, 0, 2, 4, 6) if is_regressor(svm) else (-2, 0, 2, 4, 6, 8)
         axes["C"] = Axis(
-            _power_of_two(spread * inverse / float(weights[weights > 0].mean())), coarse
+            _power_of_two(y_unit * inverse / float(weights[weights > 0].mean())), coarse
         )
     if hasattr(svm, "epsilon"):
-        axes["epsilon"] = Axis(_power_of_two(spread), (-3,), highest=0)
+        axes["epsilon"] = Axis(_power_of_two(y_unit), (-3,), highest=0)
     if hasattr(svm, "nu"):
         limit = 1.0
         if is_classifier(svm):
-            totals = np.bincount(targets, weights * class_weights)
-            limit = _largest_nu(totals[totals > 0])
+            totals = np.bincount(targets.values, targets.weighted(weights))
+            limit = largest_feasible(totals[totals > 0])
         coarse_nu = (-1,) if is_regressor(svm) else (-3, -2, -1, 0)
         axes["nu"] = Axis(float(f"{NU_HEADROOM * limit:.2g}"), coarse_nu, step=0.5, highest=0)
     if scale and hasattr(kernel, "gamma") and getattr(kernel, "sigma", None) is None:

@@ -9,13 +9,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
-from sklearn.model_selection._validation import (
-    _insert_error_scores,
-    _warn_or_raise_about_fit_failures,
-)
 from sklearn.utils import indexable
-from sklearn.utils.validation import _check_method_params
 
+from gpusvm import sklearn_private as private
 from gpusvm.backends.inputs import host_array
 from gpusvm.gram.given import count_rows
 from gpusvm.host.warning import warn_caller
@@ -70,7 +66,7 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
     ({'C': 1, 'gamma': 0.1}, (150, 3))
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = GridSearchCV._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict[str, Any]] = private.search_constraints | {
         "param_grid": [dict, list, None],
         "checkpoint": [str, os.PathLike, None],
     }
@@ -115,12 +111,12 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
             `groups` goes to the splitter, `sample_weight` to the SVM and the scorers, and
             anything else to the estimator's `fit`.
         """
-        self._validate_params()
-        scorer, metric = self._get_scorers()
+        private.validate_params(self)
+        scorer, metric = private.get_scorers(self)
         grid = None if self.param_grid is None else list(ParameterGrid(self.param_grid))
         X, y = indexable(host_array(X), host_array(y))
         given = {name: host_array(value) for name, value in params.items() if value is not None}
-        routed = self._get_routed_params_for_fit(_check_method_params(X, given))
+        routed = private.route_params(self, private.check_method_params(X, given))
         fit_params, split_params = dict(routed.estimator.fit), dict(routed.splitter.split)
         classifying = is_classifier(self.estimator)
         cv = check_cv(self.cv, y, classifier=classifying)
@@ -143,7 +139,8 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
             self._try_all(Trial(X, y, splits, classifying, fit_params, *judging), grid, ledger)
             fitted = self._summarise(ledger, splits, metric, count_rows(X))
 
-        fitted["scorer_"] = getattr(scorer, "_scorers", scorer)
+        several = isinstance(scorer, private.MultimetricScorer)
+        fitted["scorer_"] = private.named_scorers(scorer) if several else scorer
         if self.refit:
             best, began = wrappers.configured(self.estimator, fitted["best_params_"]), time.time()
             fitted["best_estimator_"] = wrappers.fit(best, X, y, fit_params)
@@ -201,7 +198,7 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
     def _summarise(self, ledger: Ledger, splits: Splits, metric: str, count: int) -> dict[str, Any]:
         """The fitted attributes that need no refit."""
         records = [record for _, record in sorted(ledger.records.items())]
-        _warn_or_raise_about_fit_failures(records, self.error_score)
+        private.report_fit_failures(records, self.error_score)
         if unfinished := sum(record["unfinished"] for record in records):
             # A fit's own warning is lost if it ran on another machine, or before a checkpoint.
             warn_caller(
@@ -210,15 +207,15 @@ refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
                 ConvergenceWarning,
             )
         if callable(self.scoring):
-            _insert_error_scores(records, self.error_score)
-        results = self._format_results(ledger.candidates, len(splits), records)
+            private.insert_error_scores(records, self.error_score)
+        results = private.format_results(self, ledger.candidates, len(splits), records)
         several = isinstance(records[0]["test_scores"], dict)
         if several and callable(self.scoring):
-            self._check_refit_for_multimetric(records[0]["test_scores"])
+            private.check_refit(self, records[0]["test_scores"])
             metric = self.refit
         fitted = {"cv_results_": results, "n_splits_": len(splits), "multimetric_": several}
         if self.refit or not several:
-            best = fitted["best_index_"] = self._select_best_index(self.refit, metric, results)
+            best = fitted["best_index_"] = private.select_best_index(self.refit, metric, results)
             fitted["best_params_"] = results["params"][best]
             fitted["best_oof_scores_"] = ledger.out_of_fold(best, splits, count)
             if not callable(self.refit):

@@ -11,15 +11,21 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import accuracy_score
-from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
-from sklearn.model_selection._validation import _score
-from sklearn.utils import _safe_indexing
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params
 
 from gpusvm.estimators import SVC, NuSVC
 from gpusvm.host.pool import stop_if_abandoned
 from gpusvm.search.wrappers import SVMS, answers_as_final, innermost
+from gpusvm.sklearn_private import (
+    MultimetricScorer,
+    PassthroughScorer,
+    Scorer,
+    check_method_params,
+    named_scorers,
+    safe_indexing,
+    safe_split,
+    score,
+    scorer_parts,
+)
 
 
 class Outcome(NamedTuple):
@@ -65,25 +71,23 @@ class Trial:
     @cached_property
     def _only_ask_for_responses(self) -> bool:
         """Whether the scorers look at nothing of a model or of X but what it predicts."""
-        known = all(
-            type(each) in (_Scorer, _PassthroughScorer) for each in self._scorers().values()
-        )
+        known = all(type(each) in (Scorer, PassthroughScorer) for each in self._scorers().values())
         return known and not get_config()["enable_metadata_routing"]
 
     def _scorers(self) -> dict[Any, Any]:
-        several = isinstance(self.scorer, _MultimetricScorer)
-        return self.scorer._scorers if several else {None: self.scorer}
+        several = isinstance(self.scorer, MultimetricScorer)
+        return named_scorers(self.scorer) if several else {None: self.scorer}
 
     def training_part(self, model: Any, fold: int) -> tuple[Any, Any, dict[str, Any]]:
         """A fold's X, y and fit parameters."""
         train = self.splits[fold][0]
-        X, y = _safe_split(model, self.X, self.y, train)
-        return X, y, _check_method_params(self.X, self.fit_params, train)
+        X, y = safe_split(model, self.X, self.y, train)
+        return X, y, check_method_params(self.X, self.fit_params, train)
 
     def test_rows(self, model: Any, fold: int) -> Any:
         """A new copy each time, because a transformer or scorer may work in place."""
         train, test = self.splits[fold]
-        return _safe_split(model, self.X, None, test, train)[0]
+        return safe_split(model, self.X, None, test, train)[0]
 
     def judge(
         self, model: Any, candidate: int, fold: int, fit_time: float, seen: Any = None
@@ -98,11 +102,13 @@ class Trial:
         record["test_scores"] = self._score(judged, test_rows(), test)
         record["score_time"] = time.perf_counter() - began
         if self.return_train_score:
-            X = _safe_split(model, self.X, None, train, train)[0]
+            X = safe_split(model, self.X, None, train, train)[0]
             record["train_scores"] = self._score(model, X, train)
         record["unfinished"] = type(final) in SVMS and bool(final.fit_status_)
         held_out = None
-        with suppress(Exception):  # A scorer need not predict, and has its own say if it must.
+        with suppress(
+            Exception
+        ):  # A scorer need not predict, and if it must, it has raised already.
             held_out = self._held_out(judged, test_rows())
         return Outcome(candidate, fold, record, held_out)
 
@@ -121,12 +127,12 @@ class Trial:
 
     def _score(self, model: Any, X: Any, rows: np.ndarray) -> Any:
         y = self.y
-        if y is not None:  # `_safe_indexing` takes longer than scoring a small fold.
-            y = y[rows] if type(y) is np.ndarray else _safe_indexing(y, rows)
-        params = _check_method_params(self.X, self.score_params, rows)
+        if y is not None:  # `safe_indexing` takes longer than scoring a small fold.
+            y = y[rows] if type(y) is np.ndarray else safe_indexing(y, rows)
+        params = check_method_params(self.X, self.score_params, rows)
         # Our classifiers' own `score` spares the checks of y, which outlast a small fit.
         own = not params and _is_accuracy(self.scorer) and type(model) in (SVC, NuSVC)
-        return _score(model, X, y, SVC.score if own else self.scorer, params, self.error_score)
+        return score(model, X, y, SVC.score if own else self.scorer, params, self.error_score)
 
     def _held_out(self, model: Any, X: Any) -> np.ndarray | None:
         method = model.predict if is_regressor(model) else model.decision_function
@@ -142,12 +148,10 @@ class Trial:
 
 
 def _is_accuracy(scorer: Any) -> bool:
-    if type(scorer) is not _Scorer or scorer._score_func is not accuracy_score:
-        return False
-    return (scorer._response_method, scorer._sign, scorer._kwargs) == ("predict", 1, {})
+    return type(scorer) is Scorer and scorer_parts(scorer) == (accuracy_score, "predict", 1, {})
 
 
 def _may_use_probabilities(scorer: Any) -> bool:
-    if type(scorer) is _Scorer:  # Of several methods it takes the first that the model has.
-        return np.atleast_1d(scorer._response_method)[0] not in ("predict", "decision_function")
-    return type(scorer) is not _PassthroughScorer
+    if type(scorer) is Scorer:  # Of several methods it takes the first that the model has.
+        return np.atleast_1d(scorer_parts(scorer)[1])[0] not in ("predict", "decision_function")
+    return type(scorer) is not PassthroughScorer

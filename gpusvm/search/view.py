@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.utils import _safe_indexing
 
-from gpusvm.backends.inputs import as_matrix
 from gpusvm.estimators import checks
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.parameters import named_kernel
-from gpusvm.estimators.training import TrainingRows
 from gpusvm.gram.given import count_rows
 from gpusvm.gram.shared import SharedValues
+from gpusvm.gram.sources import TrainingRows
 from gpusvm.search import wrappers
 from gpusvm.search.chains import Group
 from gpusvm.search.trial import Trial
+from gpusvm.sklearn_private import safe_indexing
 
 
 class Fold(NamedTuple):
@@ -78,13 +78,13 @@ class View:
     def _fit_wrappers(self, number: int) -> tuple[Any, wrappers.Recorder]:
         return wrappers.fit_wrappers(self.model, *self.trial.training_part(self.model, number))
 
-    def _stack(self, number: int, svm: Any, kernel: Any) -> Any:
+    def _stack(self, number: int, svm: BaseSVM, kernel: Any) -> Any:
         fitted, seen = self._fit_wrappers(number)
         test = self.trial.test_rows(self.model, number)
         for step in wrappers.earlier_steps(fitted):
             test = step.transform(test)
-        parts = [checks.features(svm, seen.X, kernel, fitting=True), as_matrix(test)]
-        X = as_matrix((sparse.vstack if sparse.issparse(parts[0]) else np.vstack)(parts))
+        parts = [checks.features(svm, seen.X, kernel, fitting=True), checks.matrix(test)]
+        X = checks.matrix((sparse.vstack if sparse.issparse(parts[0]) else np.vstack)(parts))
         rows = np.split(np.arange(X.shape[0]), [parts[0].shape[0]])
         self._folds[number] = _fold(fitted, seen, rows[0], rows[1], X.shape[0])
         return X
@@ -98,5 +98,5 @@ def _fold(
     weights, source = np.zeros(count), np.zeros(count, np.intp)
     weights[train] = checks.weights(seen.sample_weight, train.size)
     source[train] = np.arange(train.size)  # The other rows borrow the first one's target.
-    y = None if seen.y is None else _safe_indexing(seen.y, source)
+    y = None if seen.y is None else safe_indexing(seen.y, source)
     return Fold(wrappers.with_final(fitted, seen.svm), train, test, y, weights)

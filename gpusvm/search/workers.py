@@ -6,7 +6,7 @@ import joblib
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from gpusvm.backends import select
+from gpusvm.gram.sources import cards_for
 from gpusvm.search.chains import Group, cut
 from gpusvm.search.cluster import Cluster
 from gpusvm.search.evaluator import Evaluator, Report
@@ -58,9 +58,7 @@ class Workers:
         devices = {str(svm.device) for svm in finals if type(svm) in SVMS} & {"auto", "cuda"}
         # At about a nanosecond a kernel value. A small search must not wait for CUDA to start.
         work = float(self.evaluator.trial.splits[0][0].size) ** 2
-        if all(select.choose_backend(name, work, insist=False) is select.CPU for name in devices):
-            return []
-        return select.usable_gpus()
+        return cards_for(devices, work)
 
     def _run_on_cards(self, groups: list[Group], report: Report, cards: list[str]) -> None:
         idle: queue.SimpleQueue[str] = queue.SimpleQueue()

@@ -9,6 +9,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
 from gpusvm.estimators import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from gpusvm.estimators.base import BaseSVM
 
 #: Here and for the wrappers, types must be exact: a subclass may fit in a way of its own.
 SVMS = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
@@ -82,7 +83,7 @@ def _weight_name(model: Any) -> str:
 class Recorder(BaseEstimator):
     """Takes an SVM's place while its wrappers are fitted, and keeps what they pass on."""
 
-    def __init__(self, svm: Any) -> None:
+    def __init__(self, svm: BaseSVM) -> None:
         self.svm = svm
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from gpusvm import estimators
 from gpusvm.data import Layout
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.estimators.parameters import check_parameters
 from gpusvm.model_files.svms import KERNELS
 from gpusvm.workflow.labels import find_class
@@ -108,7 +109,7 @@ class Assembly(NamedTuple):
     """A model and the SVM at its end, whose parameters' names start with `prefix` there."""
 
     model: Any
-    svm: Any
+    svm: BaseSVM
     prefix: str
 
     def grid(self, values: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
@@ -131,7 +132,9 @@ class Assembly(NamedTuple):
         return grid
 
 
-def assemble(svm: Any, recipe: Recipe, features: Any, layout: Layout, notes: list[str]) -> Assembly:
+def assemble(
+    svm: BaseSVM, recipe: Recipe, features: Any, layout: Layout, notes: list[str]
+) -> Assembly:
     """Put the table step and scalers around the SVM. On its own, it imports none of them."""
     steps, model, prefix = [], svm, ""
     if layout.kinds:

@@ -14,7 +14,7 @@ from gpusvm.data.files import is_plain_list
 from gpusvm.data.ranges import Ranges
 from gpusvm.data.result import OtherColumnsError
 from gpusvm.model_files import Saved
-from gpusvm.model_files.svms import label_order, widened
+from gpusvm.model_files.svms import widened
 from gpusvm.workflow.examples import gram_columns, read
 from gpusvm.workflow.recipe import Reading, task_of
 from gpusvm.workflow.thresholds import probabilities_of
@@ -108,7 +108,7 @@ def predict(saved: Saved, features: Any, probabilities: bool = False) -> Predict
         svm.decision_function_shape = "ovr"
     scores = getattr(model, "decision_function", model.predict)(features)
     result = from_scores(saved, scores)
-    order = label_order(svm)
+    order = svm.model_.label_order
     by_scores = getattr(model, "response_method", "decision_function") == "decision_function"
     if order is not None or not by_scores:  # Then the scores do not tell how ties are settled.
         result = replace(result, values=model.predict(features), label_order=order)

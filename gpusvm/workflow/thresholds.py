@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.model_files import Saved
 from gpusvm.model_files.models import with_threshold
 
@@ -54,19 +55,19 @@ def best_threshold(scores: np.ndarray, is_positive: np.ndarray, goal: str) -> fl
     return float(best[np.abs(best).argmin()])
 
 
-def probabilities_of(svm: Any, scores: np.ndarray, positive: Any) -> np.ndarray:
+def probabilities_of(svm: BaseSVM, scores: np.ndarray, positive: Any) -> np.ndarray:
     """The positive class's probability where the scores towards it are these."""
     return expit(_side(svm, positive) * svm.probB_[0] - svm.probA_[0] * scores)
 
 
-def score_of(svm: Any, probability: float, positive: Any) -> float:
+def score_of(svm: BaseSVM, probability: float, positive: Any) -> float:
     """The inverse of `probabilities_of`."""
     if not svm.probA_[0] < 0:
         raise ValueError("the probability does not rise with the score; use --threshold-on score")
     return float((_side(svm, positive) * svm.probB_[0] - logit(probability)) / svm.probA_[0])
 
 
-def _side(svm: Any, positive: Any) -> int:
+def _side(svm: BaseSVM, positive: Any) -> int:
     return 1 if positive == svm.classes_[1] else -1
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusvm.data import Layout
 from gpusvm.estimators import checks
+from gpusvm.estimators.base import BaseSVM
 from gpusvm.model_files import Saved
 from gpusvm.model_files.svms import renumber_columns
 from gpusvm.workflow import drift, fitting, metrics, pipeline, summary, thresholds
@@ -123,7 +124,7 @@ def _check(recipe: Recipe, grid: Grid | None) -> None:
 
 
 def _split(
-    examples: Examples, layout: Layout, recipe: Recipe, svm: Any, notes: list[str]
+    examples: Examples, layout: Layout, recipe: Recipe, svm: BaseSVM, notes: list[str]
 ) -> tuple[Examples, Examples | None]:
     """The rows to fit, as the model takes them, and those to test on, read before a long fit."""
     if svm.kernel == "precomputed":
@@ -157,7 +158,7 @@ def _compare(examples: Examples, test: Examples, layout: Layout, recipe: Recipe)
     return drift.compare_columns(encoder, test.features, allowed, recipe.test)
 
 
-def _read_threshold(recipe: Recipe, svm: Any, positive: Any) -> tuple[float | str | None, str]:
+def _read_threshold(recipe: Recipe, svm: BaseSVM, positive: Any) -> tuple[float | str | None, str]:
     """The threshold or its goal, and whether it is a "probability" or a "score"."""
     if recipe.threshold is None:
         return None, "score"

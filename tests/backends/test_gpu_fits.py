@@ -14,7 +14,7 @@ from sklearn.base import clone
 from gpusvm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, free_gpu_memory
 from gpusvm.backends import cuda
 from gpusvm.backends.select import choose_backend
-from gpusvm.estimators.training import TrainingRows
+from gpusvm.gram.sources import TrainingRows
 from gpusvm.kernels import RBF, Laplacian, Linear, Rescaled
 from gpusvm.solver.shrinking import ActiveVariables
 from tests import oracle, standin

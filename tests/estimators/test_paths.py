@@ -11,13 +11,13 @@ from scipy import sparse
 from sklearn.base import clone
 
 from gpusvm import SVC, SVR, NuSVR, OneClassSVM
-from gpusvm.estimators import pilot
 from gpusvm.gram import plan
 from gpusvm.gram.cached import CachedGram
 from gpusvm.gram.computed import ComputedGram
 from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial
 from gpusvm.solver.shrinking import ActiveVariables
+from gpusvm.training import pilot
 from tests import oracle
 from tests.estimators.examples import FIVE, fit_right, labels, normal, scores, targets
 
@@ -193,7 +193,7 @@ def as_if_large(monkeypatch):
     for name in ("SMALLEST_ASKED", "SHORTEST_ASKED_FILL", "LARGEST_SMALL_PROBLEM"):
         monkeypatch.setattr(plan, name, 0)
     monkeypatch.setattr(pilot, "ROWS", 100)
-    return record(monkeypatch, plan, "hold"), record(monkeypatch, pilot, "solve")
+    return record(monkeypatch, plan, "hold"), record(monkeypatch, pilot, "train")
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 For a long campaign, set GPUSVM_PROPERTY_COUNT and GPUSVM_PROPERTY_SEED (the first seed).
 """
 
+import itertools
 import os
 import warnings
 
 import numpy as np
 import pytest
+import sklearn.svm
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
@@ -107,6 +109,51 @@ def rounding(model, X, centre):
     return np.finfo(float).eps * sums.max(initial=0)
 
 
+def has_clear_margin(K, positive, weights, nu):
+    """Whether LIBSVM's w proves that ν leaves a margin, well above the rounding of the scores.
+
+    It does if the lowest-scoring ν/2 of the weight among the positive rows has a higher mean score
+    than the highest-scoring ν/2 among the negative rows.
+    """
+    peer = sklearn.svm.NuSVC(nu=nu, kernel="precomputed", tol=1e-6, max_iter=10**5)
+    try:
+        peer.fit(K / np.abs(K).max(), positive, weights / weights.mean())
+    except ValueError:  # Its ρ is 0, so its coefficients are not finite.
+        return False
+    values, coef = K[:, peer.support_], peer.dual_coef_[0]
+    margins, wanted, separation = (values @ coef) * (2 * positive - 1), nu * weights.sum() / 2, 0
+    for side in (positive, ~positive):
+        order = margins[side].argsort()
+        taken = np.diff(np.minimum(weights[side][order].cumsum(), wanted), prepend=0)
+        separation += taken @ margins[side][order] / wanted
+    return separation > 1e-9 * (np.abs(values) @ np.abs(coef)).max()
+
+
+def check_refusal(message, model, X, y, weights):
+    """A ν may be refused only if it is infeasible, or if some pair of classes has no margin."""
+    weights = np.ones(y.size) if weights is None else weights.astype(float)
+    totals = [weights[y == label].sum() for label in np.unique(y)]
+    if model.nu > 2 * min(totals) / (min(totals) + max(totals)):
+        assert "infeasible" in message
+        return
+    assert "too small" in message
+    if isinstance(model.kernel, Sigmoid):  # An indefinite dual has many optima, of any margin.
+        return
+    K, margins = oracle.kernel_function(model.kernel, X, weights)(X, X), []
+    for first, second in itertools.combinations(np.unique(y), 2):
+        rows = np.flatnonzero(np.isin(y, [first, second]) & (weights > 0))
+        pair = K[np.ix_(rows, rows)], y[rows] == first, weights[rows]
+        margins.append(has_clear_margin(*pair, model.nu))
+    assert not all(margins), message
+
+
+@pytest.mark.parametrize("message", ["infeasible", "too small"])
+def test_a_wrong_refusal_would_be_noticed(message):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    with pytest.raises(AssertionError):
+        check_refusal(message, NuSVC(kernel=RBF(1)), X, labels(X), None)
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("seed", [*range(FIRST, FIRST + COUNT), *FOUND])
 def test_a_random_fit_keeps_the_promise(seed, device, request):
@@ -118,11 +165,10 @@ def test_a_random_fit_keeps_the_promise(seed, device, request):
         try:
             model.set_params(device=device).fit(X, y, sample_weight=weights)
         except ValueError as error:
-            if isinstance(model, NuSVC) and (
-                "infeasible" in str(error) or "too small" in str(error)
-            ):
-                pytest.skip("This ν has no answer.")
-            raise
+            if not isinstance(model, NuSVC):
+                raise
+            check_refusal(str(error), model, X, y, weights)
+            return
     assert bool(caught) == (not model.converged_.all())
     assert np.isfinite(scores(model, X)).all()
     if caught:

@@ -8,11 +8,11 @@ from scipy import sparse
 from gpusvm import SVC
 from gpusvm.backends.base import Lists
 from gpusvm.backends.select import choose_backend
-from gpusvm.estimators.training import TrainingRows
 from gpusvm.gram import plan
 from gpusvm.gram.cached import CachedGram
 from gpusvm.gram.rounding import noise
 from gpusvm.gram.scores import Sums
+from gpusvm.gram.sources import TrainingRows
 from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 from tests import oracle

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpusvm import SVC
-from gpusvm.estimators import expansion
 from gpusvm.gram import screening
 from gpusvm.kernels import RBF, Polynomial
+from gpusvm.model import expansion
 from tests.estimators.examples import labels, normal
 
 HIDDEN = normal(1400, 6)
@@ -34,7 +34,7 @@ def screens(monkeypatch):
         return found and (found[0].copy(), found[1])
 
     monkeypatch.setattr(screening, "FAST_INTEGERS", True)
-    monkeypatch.setattr(screening, "LOUDEST", 1e300)
+    monkeypatch.setattr(screening, "MAX_NOISE", 1e300)
     monkeypatch.setattr(expansion, "screen", screen)
     return used
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
 from gpusvm import SVC, SVR, NuSVC, OneClassSVM
-from gpusvm.estimators.training import TrainingRows
+from gpusvm.gram.sources import TrainingRows
 from tests.estimators.examples import fit_right, labels, normal
 
 STEPS = 2_000_000

@@ -29,7 +29,7 @@ import itertools, sys
 import numpy as np
 from gpusvm import SVC
 from gpusvm.backends.cpu import CpuBackend
-from gpusvm.estimators import checkpoint
+from gpusvm.training import checkpoint
 from gpusvm.solver.shrinking import ActiveVariables
 
 checkpoint.SECONDS_BETWEEN_SAVES, CpuBackend.round_cost = 0, 10_000

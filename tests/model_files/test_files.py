@@ -63,7 +63,8 @@ def test_every_parameter_and_attribute_comes_back(model, y, storage, path):
     loaded = round_trip(model, storage(X), path)
     assert loaded.get_params() == model.get_params()
     assert vars(loaded).keys() == vars(model).keys()
-    for name in vars(model).keys() - {"_expansion"}:
+    assert_equal(*(vars(each.model_) | {"expansion": None} for each in (loaded, model)))
+    for name in vars(model).keys() - {"model_"}:
         ours, theirs = getattr(loaded, name), getattr(model, name)
         assert type(ours) is type(theirs) or name == "gamma"
         assert_equal(*(x.toarray() if sparse.issparse(x) else x for x in (ours, theirs)))

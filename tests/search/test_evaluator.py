@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from gpusvm import SVC, SVR, SearchCV
-from gpusvm.estimators import calibration
-from gpusvm.estimators.expansion import Expansion
-from gpusvm.estimators.training import TrainingRows
 from gpusvm.gram.computed import ComputedGram
+from gpusvm.gram.sources import TrainingRows
+from gpusvm.model import Expansion
+from gpusvm.training import held_out
 from tests import oracle
 
 GRID = {"C": [0.5, 2, 8], "gamma": [0.0005, 0.001, 0.002]}
@@ -65,7 +65,7 @@ def test_warm_starts_save_steps(binary):
     [(None, 0), (["roc_auc", "f1"], 0), (["f1", "neg_log_loss"], 2), (lambda *_: 0, 2)],
 )
 def test_calibrates_only_if_a_scorer_may_need_it(scoring, calibrations, binary, spy):
-    calls = spy(calibration, "held_out_scores")
+    calls = spy(held_out, "pair_scores")
     SearchCV(SVC(probability=True), {"C": [1]}, cv=2, scoring=scoring, refit=False).fit(*binary)
     assert len(calls) == calibrations
 

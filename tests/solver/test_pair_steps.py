@@ -7,11 +7,11 @@ from numpy.testing import assert_array_equal
 
 from gpusvm import SVC
 from gpusvm.backends.choosing import EMPTY
-from gpusvm.estimators import formulations
 from gpusvm.solver import HISTORY
 from gpusvm.solver.optimality import Box, gather
 from gpusvm.solver.smo.pair_steps import Run, WorkingSet, take_pair_steps
 from gpusvm.solver.smo.subproblem import padded_rows, scratch_for
+from gpusvm.training import formulations
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
 

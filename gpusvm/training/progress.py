@@ -12,6 +12,7 @@ import numpy as np
 
 from gpusvm.solver import Problems, Round
 from gpusvm.solver.progress import Observer
+from gpusvm.training.parameters import Parameters
 
 SECONDS_BETWEEN_FRAMES, SECONDS_BETWEEN_LINES = 0.1, 5.0
 
@@ -65,9 +66,9 @@ class Display:
 class ProgressBar:
     """Counts a problem as done by how far its gap has fallen, on a log scale, towards `tol`."""
 
-    def __init__(self, svm: Any, problems: Problems, device: str) -> None:
-        self.tol, self.problems = svm.tol, problems
-        self._display, self._lock = Display(f"{type(svm).__name__} on {device}"), threading.Lock()
+    def __init__(self, parameters: Parameters, problems: Problems, device: str) -> None:
+        self.tol, self.problems = parameters.tol, problems
+        self._display, self._lock = Display(f"{parameters.name} on {device}"), threading.Lock()
         self._first, self._gaps = np.zeros(len(problems)), np.zeros(len(problems))
         self._shares = np.zeros(len(problems))
         self._coef: dict[int, np.ndarray] = {}

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import sparse
 
 from gpusvm.backends.inputs import beside, host_array, on_gpu
-from gpusvm.estimators.sample import first_equal_rows
+from gpusvm.training.sample import first_equal_rows
 
 #: On five data sets, three folds gave the test log-loss of five to within 3%, and cost less.
 FOLDS = 3

@@ -100,14 +100,14 @@ class Sample:
         )
         origins = np.arange(rows.size).repeat(sizes)
         at = np.arange(origins.size) + (starts - sizes.cumsum() + sizes)[origins]
-        alpha, room = np.abs(coef), bounds[origins] * copies.weights[at]
+        alpha, limit = np.abs(coef), bounds[origins] * copies.weights[at]
         full = (alpha >= bounds * self.weights[rows])[origins]
         left = alpha[origins] - bounds[origins] * copies.before[at]
-        shares = np.where(full, room, left.clip(0, room))
-        # What rounding took from a free row's sum goes to its one copy that is partly filled.
+        shares = np.where(full, limit, left.clip(0, limit))
+        # Shares must add up to the coefficient, so the one free copy absorbs the rounding error.
         lost = (alpha - np.bincount(origins, shares, alpha.size))[origins]
-        shares = np.where((shares > 0) & (shares < room), (shares + lost).clip(0, room), shares)
+        shares = np.where((shares > 0) & (shares < limit), (shares + lost).clip(0, limit), shares)
         kept = shares > 0
-        parts = copies.rows[at], np.copysign(shares, coef[origins]), shared[origins]
-        rows, coef, origins = (np.append(a, b[kept]) for a, b in zip(whole, parts, strict=True))
+        split = copies.rows[at], np.copysign(shares, coef[origins]), shared[origins]
+        rows, coef, origins = (np.append(a, b[kept]) for a, b in zip(whole, split, strict=True))
         return rows, coef, origins

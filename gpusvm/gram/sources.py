@@ -1,5 +1,6 @@
-"""From a user's X and kernel to the Gram matrix that a fit trains on."""
+"""From a user's X and kernel to the Gram matrix that a fit trains on, and its backend."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,27 +9,25 @@ from scipy import sparse
 from gpusvm.backends.base import Backend
 from gpusvm.backends.inputs import backend_for, check_finite, cpu_value_cost, host_array
 from gpusvm.backends.rows import Matrix, best_layout, without_unused_features
-from gpusvm.backends.select import CPU
-from gpusvm.estimators.sample import first_equal_rows
+from gpusvm.backends.select import CPU, choose_backend, usable_gpus, with_fallback
 from gpusvm.formula import DOT
 from gpusvm.gram.base import Gram
 from gpusvm.gram.centring import centred_if_far
 from gpusvm.gram.computed import ComputedGram, LinearGram, make_rows
 from gpusvm.gram.given import CallableGram, PrecomputedGram, count_rows
+from gpusvm.gram.plan import budget_bytes
 from gpusvm.gram.stored import FullGram
 from gpusvm.kernels import Kernel
 from gpusvm.kernels.algebra import RowFunction, row_factors
 
 #: A typical fit computes about this share of its problems' Gram matrices.
 COMPUTED_SHARE = 0.5
-#: Below this, looking for equal rows takes longer than merging them could save.
-FEWEST_MERGED_ROWS = 512
-#: Kernel values must leave room to be squared and summed.
+#: Larger kernel values could overflow float64 when they are weighted and summed.
 LARGEST_VALUE = 1e290
 
 
 class Source(NamedTuple):
-    """A Gram matrix that holds nothing yet. A linear one may be of the rows less an `origin`."""
+    """A Gram matrix. For the linear kernel it may be of the rows minus an `origin`."""
 
     gram: Gram
     origin: Matrix | None = None
@@ -38,7 +37,8 @@ class TrainingRows:
     """X as it was given, and as it is computed with.
 
     `kernel` only says what X is: a matrix of features, a precomputed Gram matrix, or whatever a
-    kernel function takes.
+    kernel function takes. `layout` is X made sparse if it is mostly zeros, and `compact` is
+    `layout` without unused features.
     """
 
     def __init__(self, X: Any, kernel: Any) -> None:
@@ -56,21 +56,22 @@ class TrainingRows:
                     f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
                 )
 
-    def first_equal(
-        self, targets: np.ndarray, fewest: int = FEWEST_MERGED_ROWS
-    ) -> np.ndarray | None:
-        """See `first_equal_rows`. Fewer rows than `fewest` are not looked at."""
-        wanted = self.has_features and self.count >= fewest
-        return first_equal_rows(self.compact, targets) if wanted else None
-
     def work(self, sizes: np.ndarray) -> float:
         """Roughly the nanoseconds that one core would compute for problems of these sizes."""
         if not self.has_features:
             return 0.0
         return COMPUTED_SHARE * cpu_value_cost(self.compact) * float(sizes @ sizes)
 
-    def backend(self, device: str, sizes: np.ndarray) -> Backend:
-        return backend_for(self.X, device, self.work(sizes))
+    def backend(self, device: str, sizes: np.ndarray, card: str | None = None) -> Backend:
+        """The backend for problems of these sizes. If that is a GPU, `card` may say which."""
+        backend = backend_for(self.X, device, self.work(sizes))
+        return backend_for(self.X, card, self.work(sizes)) if card and backend.remote else backend
+
+    def run[Result](
+        self, work: Callable[[Backend], Result], device: str, sizes: np.ndarray
+    ) -> Result:
+        """`work(backend)`. With `device="auto"`, the CPU takes over from a faulty card."""
+        return with_fallback(work, self.backend(device, sizes), device)
 
     def source(self, backend: Backend, kernel: Any, single: bool, balanced: bool) -> Source:
         """The Gram matrix of a resolved `kernel`.
@@ -106,3 +107,14 @@ class TrainingRows:
                 "Scale the features, or lower gamma or degree."
             )
         return Source(gram, origin)
+
+
+def cards_for(devices: set[str], nanoseconds: float) -> list[str]:
+    """The usable GPUs, unless all these `devices` would leave so much work to the CPU."""
+    wanted = any(choose_backend(name, nanoseconds, insist=False).remote for name in devices)
+    return usable_gpus() if wanted else []
+
+
+def host_budget_bytes(cache_size: float | None) -> int:
+    """The budget for kernel values that are kept on the host, whichever backend computed them."""
+    return budget_bytes(CPU, cache_size)

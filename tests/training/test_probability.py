@@ -12,10 +12,13 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from gpusvm import SVC, NuSVC
-from gpusvm.estimators import calibration
-from gpusvm.estimators.probability import HeldOut, couple, fit_sigmoids
+from gpusvm.model.probabilities import couple
+from gpusvm.training import held_out
+from gpusvm.training.folds import assign_folds
+from gpusvm.training.sigmoids import HeldOut, fit_sigmoids
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
+from tests.training.examples import trained
 
 X = normal(120, 3)
 LOSSES = {
@@ -61,24 +64,23 @@ def test_the_folds_are_held_out(device):
 def test_held_out_scores_are_those_of_fits_without_the_fold(model, classes, rounds, request):
     if rounds:
         request.getfixturevalue("small_rounds")
-    rows, calls, original = normal(480, 3), [], calibration._score_folds
+    rows = normal(480, 3)
     y, weights = labels(rows, classes), np.geomspace(1, 2, 480)
     model = clone(model).set_params(gamma=model.gamma if model.gamma == 3 else 0.5, tol=1e-6)
-    request.getfixturevalue("monkeypatch").setattr(
-        calibration, "_score_folds", lambda *a: calls.append((a, original(*a))) or calls[0][1]
-    )
-    clone(model).set_params(probability=True).fit(rows, y, weights)
-    (job, _, _, _, folds, _, _), (found, _) = calls[0]
-    pairs, errors = job.functions.repeat(np.diff(found.ends)), []
+    solved, settings = trained(model, rows, y, weights)
+    dataset = solved.task.dataset
+    folds = assign_folds(rows, dataset.targets.values, weights, np.random.RandomState(0))
+    ((found, _),) = held_out.pair_scores(solved, folds, settings)
+    pairs, errors = dataset.functions.repeat(np.diff(found.ends)), []
     for growth in (1, 1.5):  # A pair whose scores C squeezes keeps its total weight.
-        expected = np.empty((480, job.functions.size))
+        expected = np.empty((480, dataset.functions.size))
         for held in folds.shares > 0:
             model.set_params(decision_function_shape="ovo").fit(rows, y, growth * weights * ~held)
             expected[held] = model.decision_function(rows[held]).reshape(held.sum(), -1)
         off = np.abs(found.scores - expected[found.rows, pairs])
         errors.append(np.maximum.reduceat(off, found.ends[:-1]))
     assert (errors[1] if getattr(model, "C", 1) < 1 else np.min(errors, axis=0)).max() < 1e-3
-    assert found.rows.size == job.sizes.sum()
+    assert found.rows.size == dataset.sizes.sum()
 
 
 @pytest.mark.parametrize("model", [SVC(), NuSVC(nu=0.01), SVC(loss="exponential")], ids=repr)
@@ -91,13 +93,14 @@ def test_classes_of_one_row_are_calibrated(model):
 
 def test_many_pairs_are_calibrated_some_at_a_time(monkeypatch):
     model, y = SVC(probability=True, random_state=0), labels(X, 6)
-    expected, sizes, original = model.fit(X, y).predict_proba(X), [], calibration.solve_to_scale
-    monkeypatch.setattr(calibration, "ROWS_AT_ONCE", 100)
-    monkeypatch.setattr(
-        calibration, "solve_to_scale", lambda *a: sizes.append(a[2].rows.size) or original(*a)
-    )
+    expected = model.fit(X, y).predict_proba(X)
+    monkeypatch.setattr(held_out, "ROWS_AT_ONCE", 100)
     assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-3)
-    assert max(sizes) == 120 * calibration.FOLDS
+    solved, settings = trained(model, X, y)
+    folds = assign_folds(
+        X, solved.task.dataset.targets.values, np.ones(120), np.random.RandomState(0)
+    )
+    assert max(found.rows.size for found, _ in held_out.pair_scores(solved, folds, settings)) == 120
 
 
 @pytest.mark.parametrize("count", [100, 300])

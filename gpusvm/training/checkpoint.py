@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpusvm.estimators.job import Job
 from gpusvm.host.atomic import replacing
 from gpusvm.host.hashing import PROTOCOLS, portable_hash
 from gpusvm.solver import Problems, Round
 from gpusvm.solver.start import restarted
+from gpusvm.training.task import Task
 
 FORMAT = 1
 SECONDS_BETWEEN_SAVES = 60.0
@@ -30,13 +30,16 @@ DEFINING = ("C", "nu", "epsilon", "loss", "tol")
 class Checkpoint:
     """Watches a fit, and saves it now and then and when it ends, however that happens."""
 
-    def __init__(self, svm: Any, job: Job, problems: Problems) -> None:
-        self.path, self.problems = Path(svm.checkpoint), problems
+    def __init__(self, task: Task) -> None:
+        dataset, given = task.dataset, task.parameters._asdict()
+        self.path, self.problems = Path(given["checkpoint"]), task.formulation.problems
         self.parameters = {
-            name: _describe(getattr(svm, name)) for name in DEFINING if hasattr(svm, name)
+            name: _describe(given[name]) for name in DEFINING if given[name] is not None
         }
-        self.parameters |= {"estimator": type(svm).__name__, "kernel": _describe(job.kernel)}
-        self._digest = functools.partial(_digest, job.data.X, job.targets, job.sample.weights)
+        self.parameters |= {"estimator": given["name"], "kernel": _describe(dataset.kernel)}
+        self._digest = functools.partial(
+            _digest, dataset.data.X, dataset.targets.values, dataset.sample.weights
+        )
         self.data = self._digest(protocol=PROTOCOLS[0])
         self._lock, self._saved_at = threading.Lock(), time.monotonic()
 

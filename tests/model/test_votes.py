@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import _ovr_decision_function
 
 from gpusvm import SVC
-from gpusvm.estimators import votes
+from gpusvm.model import votes
 from tests.estimators.examples import labels, normal
 
 

@@ -1,28 +1,25 @@
 """Solving until the gap is small beside the scores, however small those are.
 
 A label is a score's sign. If all scores lie within `tol` of 0, a gap of `tol` settles none of them.
-So where a problem's scores reach 0 and their spread is under its unit, the spread becomes the unit.
-It is known only from a solution, and the problem is solved on from there.
+So where a problem's scores reach 0 and their range is under its unit, the range becomes the unit.
+The range is known only from a solution, so solving then continues from that solution.
 """
 
 import dataclasses
-import math
 
 import numpy as np
 
-from gpusvm.estimators.expansion import Expansion
-from gpusvm.estimators.formulations import Formulation
 from gpusvm.gram.base import Gram
 from gpusvm.gram.rounding import alignment
-from gpusvm.gram.scores import Sums, probed
-from gpusvm.kernels import Kernel, Linear
+from gpusvm.gram.scores import Sums
 from gpusvm.solver import Problems, Round, Settings, Solutions, Status, solve
 from gpusvm.solver.solve import Observer
 from gpusvm.solver.workspace import Workspace
+from gpusvm.training.formulations import Formulation
 
 #: No gap is sought below this share of the size of an error's terms: float64 could not certify it.
 FINEST_GAP = 1e-13
-#: A pass may find the spread smaller than the last one did. Seldom is a third needed.
+#: A pass may find the range smaller than the last one did. Seldom is a third needed.
 MAX_PASSES = 20
 
 
@@ -42,13 +39,13 @@ def solve_to_scale(
         return out
     summary = out.summary
     for _ in range(MAX_PASSES):
-        spreads = _spreads(gram, formulation, out, settings.tol)
-        tiny = (spreads < summary["unit"]) & (summary["status"] == Status.CONVERGED)
+        ranges = _score_ranges(gram, formulation, out, settings.tol)
+        tiny = (ranges < summary["unit"]) & (summary["status"] == Status.CONVERGED)
         if not tiny.any():
             break
         terms = starts.sums(out.coef != 0)
         noise = gram.worst_noise(out.coef, starts.ends, 0) * alignment(terms)
-        gaps, allowed = summary["gap"] * summary["unit"], settings.tol * spreads
+        gaps, allowed = summary["gap"] * summary["unit"], settings.tol * ranges
         noisy = tiny & (noise > allowed / 2)
         again = noisy | (tiny & (gaps > allowed))
         if starts.separable is None and not formulation.encloses:
@@ -57,27 +54,29 @@ def solve_to_scale(
             for number in (noisy & tiny).nonzero()[0].tolist():
                 _recompute_threshold(gram, starts, number, allowed[number] / 2, out)
         done = tiny & ~again
-        summary["gap"][done], summary["unit"][done] = gaps[done] / spreads[done], spreads[done]
+        summary["gap"][done], summary["unit"][done] = gaps[done] / ranges[done], ranges[done]
         # Problems that are solved together share a unit, so units are powers of two.
-        units = np.ldexp(0.25, np.frexp(spreads)[1])
+        units = np.ldexp(0.25, np.frexp(ranges)[1])
         for unit in np.unique(units[again]).tolist():
             numbers = (again & (units == unit)).nonzero()[0]
-            _solve_on(gram, starts, numbers, unit, settings, observer, out)
+            _continue_in_unit(gram, starts, numbers, unit, settings, observer, out)
         if not (again | (noisy & tiny)).any():
             break
     return out
 
 
-def _spreads(gram: Gram, formulation: Formulation, solved: Solutions, tol: float) -> np.ndarray:
+def _score_ranges(
+    gram: Gram, formulation: Formulation, solved: Solutions, tol: float
+) -> np.ndarray:
     """The range of each problem's training scores; infinite if they are all clear of 0."""
     problems, (coef, errors, summary, _) = formulation.problems, solved
     firsts, intercept = problems.ends[:-1], formulation.scaling(solved)[1]
     products = errors - problems.linear
     lowest, highest = np.minimum.reduceat(products, firsts), np.maximum.reduceat(products, firsts)
-    doubt, spreads = 2 * tol * summary["unit"], highest - lowest
+    doubt, ranges = 2 * tol * summary["unit"], highest - lowest
     deciding = (lowest + intercept <= doubt) & (highest + intercept >= -doubt)
-    if not (deciding & (spreads < summary["unit"])).any():
-        return np.full(spreads.size, np.inf)
+    if not (deciding & (ranges < summary["unit"])).any():
+        return np.full(ranges.size, np.inf)
 
     diagonal = np.square(gram.rounding(0)[0].magnitude[problems.rows])
     sizes = problems.sums(np.abs(coef) * diagonal)
@@ -86,16 +85,16 @@ def _spreads(gram: Gram, formulation: Formulation, solved: Solutions, tol: float
         # differs by about one support vector's term: its β, times the variance in feature space.
         total = coef.sum()
         variance = sizes / total - summary["squared_norm"] / total / total
-        spreads = np.maximum(spreads, variance * (np.square(coef).sum() / total))
+        ranges = np.maximum(ranges, variance * (np.square(coef).sum() / total))
     # The hinge's errors hold Kβ beside a linear term of 1, and a smooth loss adds its own.
     finest = FINEST_GAP * (sizes + (not formulation.encloses)) / tol
-    return np.where(deciding & (finest > 0), np.maximum(spreads, finest), np.inf)
+    return np.where(deciding & (finest > 0), np.maximum(ranges, finest), np.inf)
 
 
 def _recompute_threshold(
     gram: Gram, problems: Problems, number: int, tolerance: float, out: Solutions
 ) -> None:
-    """Find the errors within `tolerance`, and from them the threshold, with no free variable."""
+    """For a problem with no free variable: its errors within `tolerance`, and its threshold."""
     span = problems.span(number)
     rows, coef = problems.rows[span], out.coef[span]
     support = coef.nonzero()[0]
@@ -106,7 +105,7 @@ def _recompute_threshold(
     out.summary["thresholds"][number] = (lowest + errors[coef > problems.lower[span]].max()) / 2
 
 
-def _solve_on(
+def _continue_in_unit(
     gram: Gram,
     problems: Problems,
     numbers: np.ndarray,
@@ -115,21 +114,11 @@ def _solve_on(
     observer: Observer | None,
     out: Solutions,
 ) -> None:
-    """Take some problems of one group each on from their solutions in `out`, in a new unit."""
-    sizes, steps = np.diff(problems.ends), out.summary["steps"][numbers]
-    variables = np.isin(np.arange(sizes.size), numbers).repeat(sizes).nonzero()[0]
+    """Continue some problems from their solutions in `out`, with the gap in a new unit."""
+    variables, steps = problems.variables_of(numbers), out.summary["steps"][numbers]
+    start = out.coef[variables].copy()
     some = dataclasses.replace(
-        problems,
-        rows=problems.rows[variables],
-        linear=problems.linear[variables],
-        lower=problems.lower[variables],
-        upper=problems.upper[variables],
-        start=out.coef[variables],
-        edges=np.append(0, sizes[numbers].cumsum()),
-        separable=problems.separable and problems.separable.take(variables),
-        unit=unit,
-        known=None,
-        variants=1,
+        problems.take(numbers), start=start, unit=unit, known=None, variants=1
     )
 
     def observe(number: int, latest: Round, coef: np.ndarray) -> None:
@@ -149,7 +138,7 @@ def _solve_on(
 
 
 def _check_lowered_bounds(problems: Problems, out: Solutions) -> None:
-    """Mark a regression unfinished if its lowered C, or ν's share of that, held it back.
+    """Mark a regression unfinished if its lowered C, or ν's share of that, limits its solution.
 
     If neither did, its solution is also that of the C that was asked for.
     """
@@ -160,13 +149,3 @@ def _check_lowered_bounds(problems: Problems, out: Solutions) -> None:
         # With the true C these variables would be free, and should share one error.
         errors = out.errors[out.coef != 0]
         summary["status"], summary["gap"] = Status.PRECISION_LIMIT, np.ptp(errors) / summary["unit"]
-
-
-def sampled_spread(expansion: Expansion) -> float:
-    """The least range of a decision function over a few support vectors; 1 if it cannot matter."""
-    kernel, count = expansion.kernel, expansion.coef.shape[1]
-    if not (isinstance(kernel, Kernel) and count) or isinstance(kernel, Linear):
-        return 1.0  # Such scores are always computed in float64.
-    chunks = expansion.scores(expansion.support[probed(count)], "cpu", "float64", math.inf)
-    spreads = np.ptp(np.concatenate(list(chunks)), axis=0)
-    return float(spreads.min(where=spreads > 0, initial=spreads.max()))

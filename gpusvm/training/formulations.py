@@ -19,9 +19,11 @@ NEAREST_TO_ZERO, NEAREST_TO_C = 1e-15, 1e-10
 ENCLOSING_SLACK = 1e-14
 #: Targets that differ by no more than this many roundings, like 0.3 and 0.1 + 0.2, are constant.
 CONSTANT_ROUNDINGS = 4
-#: If coefficients at C would round a regression's scores by the first share of the targets' range,
-#: C is lowered until they round them by the second.
-UNRESOLVED_ROUNDING, LOWERED_ROUNDING = 1e-3, 1e-5
+#: A regression's C is too large for float64 if, with all coefficients at C, rounding would move
+#: the scores by this fraction of the targets' range.
+UNRESOLVED_ROUNDING = 1e-3
+#: Such a C is lowered until rounding moves the scores by this fraction of the targets' range.
+LOWERED_ROUNDING = 1e-5
 
 
 class Pairs(NamedTuple):
@@ -38,10 +40,10 @@ class Pairs(NamedTuple):
         return np.add.reduceat(values, self.edges[:-1], dtype=float).reshape(-1, 2)
 
 
-class Machines(NamedTuple):
+class DecisionFunctions(NamedTuple):
     """For each problem, the decision function Σ coef·k(row, x) + intercept."""
 
-    #: Of the terms, end to end.
+    #: The terms of all the sums, end to end, and the problem that each belongs to.
     rows: np.ndarray
     coef: np.ndarray
     problem: np.ndarray
@@ -59,10 +61,11 @@ class Formulation(NamedTuple):
     """Problems, and what it takes to read their solutions."""
 
     problems: Problems
+    #: The largest coefficient for a unit of weight.
     bound: float
-    #: Was taken from the targets, and goes back into the intercept.
+    #: Was subtracted from the targets, and is added to the intercept.
     centre: float = 0.0
-    #: Whether free rows must score above 0, rather than 0 give or take the gap.
+    #: For one class: whether free rows must score above 0, so that they count as inside.
     encloses: bool = False
     #: For each class of a ν problem, by what share ν asks for more than all its weight.
     overdrawn: np.ndarray | float = 0.0
@@ -90,7 +93,7 @@ class Formulation(NamedTuple):
         factor = 1 / np.where((rho > 0) & (summary["status"] != Status.NO_MARGIN), rho, np.inf)
         return factor, self.centre - (thresholds[:, 0] + thresholds[:, 1]) / 2 * factor
 
-    def machines(self, solutions: Solutions) -> Machines:
+    def decision_functions(self, solutions: Solutions) -> DecisionFunctions:
         factor, intercept = self.scaling(solutions)
         if not factor.all():
             raise ValueError(self.problems.no_margin)
@@ -99,7 +102,7 @@ class Formulation(NamedTuple):
             coef = coef[: coef.size // 2] + coef[coef.size // 2 :]
         support = (coef != 0).nonzero()[0]  # Several times faster than on floats.
         owners = np.arange(summary.size).repeat(np.diff(support.searchsorted(problems.ends)))
-        return Machines(
+        return DecisionFunctions(
             rows=problems.rows[support],
             coef=coef[support] * factor[owners],
             problem=owners,
@@ -218,9 +221,9 @@ def regression(
     rounding = C * typical_value * math.sqrt(np.square(weights).sum()) * math.ulp(1.0)
     if lowered := 0 < UNRESOLVED_ROUNDING * extent < rounding < math.inf:
         C *= LOWERED_ROUNDING * extent / rounding
-    room = np.where(weights > 0, C, 0) * weights
+    bounds = np.where(weights > 0, C, 0) * weights
     edges = rows.size * np.array([0, 2] if nu is None else [0, 1, 2])
-    start = zeros if nu is None else fill(np.array([nu * room.sum() / 2]), room, edges[:2])
+    start = zeros if nu is None else fill(np.array([nu * bounds.sum() / 2]), bounds, edges[:2])
     no_margin = (
         f"No function of this kernel comes within epsilon={epsilon} of every target. "
         "Use a finite C."
@@ -228,8 +231,8 @@ def regression(
     problems = Problems(
         np.concatenate([rows, rows]),
         linear=np.concatenate([epsilon - targets, -epsilon - targets]),
-        lower=np.concatenate([zeros, -room]),
-        upper=np.concatenate([room, zeros]),
+        lower=np.concatenate([zeros, -bounds]),
+        upper=np.concatenate([bounds, zeros]),
         start=np.concatenate([start, -start]),
         edges=edges,
         unit=min(1.0, extent) or 1.0,  # Or tiny targets would all be within tol.

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gpusvm import SVC, NuSVC
-from tests.estimators import families
-from tests.estimators.families import FAMILIES, blobs, cells, counted, points, repeated, scaled
+from tests.training import families
+from tests.training.families import FAMILIES, blobs, cells, counted, points, repeated, scaled
 
 #: `families.mean_log_loss` for the SVC of scikit-learn 1.10, and for that of gpusvm 0.2.0. They are
 #: recorded because scikit-learn is dropping `probability`. Record them again if a family changes.

@@ -1,21 +1,18 @@
-"""Probabilities from scores: Platt's sigmoid for a pair of classes, and pairwise coupling."""
+"""Fitting Platt's sigmoid, which turns the score of a pair of classes into a probability."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gpusvm.estimators.expansion import class_pairs
 from gpusvm.host.jit import compiled, subroutine
 from gpusvm.host.pool import parallel_map, pieces
 
-#: As in LIBSVM, no pair is surer than this, so that coupling has a unique answer.
-LEAST_PAIR_PROBABILITY = 1e-7
 #: Where held-out scores tell nothing, the log-odds rise by this much across them: too little to
 #: change a probability, but enough to rank rows as their scores do.
 LEAST_SLOPE = 1e-3
-#: Nanoseconds for a row's part in fitting a sigmoid, and for an entry of a small coupling system.
-SIGMOID_COST, COUPLING_COST = 150, 5
+#: Nanoseconds for a row's part in fitting a sigmoid.
+SIGMOID_COST = 150
 
 
 class HeldOut(NamedTuple):
@@ -86,7 +83,7 @@ def _fit_each(
 def _newton_step(
     scores: np.ndarray, unit: float, targets: np.ndarray, shares: np.ndarray, a: float, b: float
 ) -> tuple[float, float, float, float]:
-    """The log-loss at (a, b), the step to take from each, and twice the fall that it promises."""
+    """The log-loss at (a, b), the step to take from each, and twice the predicted decrease."""
     loss = by_a = by_b = by_ab = 0.0
     by_aa = by_bb = 1e-12
     for k in range(scores.size):
@@ -95,66 +92,10 @@ def _newton_step(
         odds = math.exp(-abs(z))
         p = (odds if z > 0 else 1.0) / (1 + odds)
         loss += shares[k] * (max(z, 0.0) + math.log(1 + odds) - (1 - targets[k]) * z)
-        slope, bend = shares[k] * (targets[k] - p), shares[k] * p * (1 - p)
+        slope, curvature = shares[k] * (targets[k] - p), shares[k] * p * (1 - p)
         by_a, by_b = by_a + slope * x, by_b + slope
-        by_aa, by_ab, by_bb = by_aa + bend * x * x, by_ab + bend * x, by_bb + bend
+        by_aa, by_ab, by_bb = by_aa + curvature * x * x, by_ab + curvature * x, by_bb + curvature
     determinant = by_aa * by_bb - by_ab * by_ab
     step_a = (by_bb * by_a - by_ab * by_b) / determinant
     step_b = (by_aa * by_b - by_ab * by_a) / determinant
     return loss, step_a, step_b, step_a * by_a + step_b * by_b
-
-
-def couple(first_wins: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """Class probabilities from those of each pair's first class. Absent classes get 0.
-
-    Minimises Σ (rⱼᵢ·pᵢ − rᵢⱼ·pⱼ)² with Σp = 1: the second method of Wu, Lin and Weng (2004).
-    """
-    first, second = class_pairs(present.size)
-    wins = first_wins.compress(present[first] & present[second], axis=1)
-    classes = int(np.count_nonzero(present))
-    solved, out = np.empty((len(wins), classes)), np.zeros((len(wins), present.size))
-    parallel_map(
-        lambda part: _couple_each(wins[part], np.empty((classes, classes)), solved[part]),
-        pieces(len(wins), len(wins) * classes**2 * (COUPLING_COST + classes / 20)),
-    )
-    out[:, present] = solved
-    return out
-
-
-@compiled
-def _couple_each(wins: np.ndarray, system: np.ndarray, out: np.ndarray) -> None:
-    """Solve each row's system by symmetric elimination, in the upper triangle of `system`.
-
-    LAPACK would run on BLAS's threads, whose number changes the last bits.
-    """
-    classes = len(system)
-    for row in range(len(wins)):
-        # Adding 1 to every entry adds (Σp)², which is constant, and makes the matrix definite.
-        p, pair = out[row], 0
-        for i in range(classes):
-            system[i, i] = p[i] = 1.0
-        for i in range(classes):
-            for j in range(i + 1, classes):
-                r = min(max(wins[row, pair], LEAST_PAIR_PROBABILITY), 1 - LEAST_PAIR_PROBABILITY)
-                system[i, j], pair = 1 - r * (1 - r), pair + 1
-                system[i, i] += (1 - r) * (1 - r)
-                system[j, j] += r * r
-        for i in range(classes):
-            for j in range(i + 1, classes):
-                factor, pivot_row, target = (
-                    system[i, j] / system[i, i],
-                    system[i, j:],
-                    system[j, j:],
-                )
-                for k in range(target.size):
-                    target[k] -= factor * pivot_row[k]
-                p[j] -= factor * p[i]
-        total = 0.0
-        for i in range(classes - 1, -1, -1):
-            rest = p[i]
-            for j in range(i + 1, classes):
-                rest -= system[i, j] * p[j]
-            p[i] = max(rest / system[i, i], 1e-300)
-            total += p[i]
-        for i in range(classes):
-            p[i] /= total

@@ -20,8 +20,8 @@ X, NEW = normal(400, 5), normal(1000, 5, seed=1)
 @pytest.fixture
 def float32(monkeypatch):
     """Start in float32, as larger problems do."""
-    for module in ("base", "expansion"):
-        monkeypatch.setattr(f"gpusvm.estimators.{module}.starts_in_float32", lambda *_: True)
+    for module in ("training.fit", "gram.support_vectors"):
+        monkeypatch.setattr(f"gpusvm.{module}.starts_in_float32", lambda *_: True)
 
 
 def assert_same_scores(found, expected, share=0.01):

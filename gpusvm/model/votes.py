@@ -1,8 +1,17 @@
 """From the scores of class pairs to each class's votes."""
 
+import functools
+
 import numpy as np
 
 from gpusvm.host.jit import compiled
+
+
+@functools.lru_cache(maxsize=4)
+def class_pairs(classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the second class of each pair, in LIBSVM's order."""
+    first, second = np.triu_indices(classes, 1)
+    return first, second
 
 
 def winners(scores: np.ndarray, classes: int, order: np.ndarray | None = None) -> np.ndarray:

@@ -1,18 +1,17 @@
-"""Calibrating probabilities on scores from models that were fitted without the scored rows."""
+"""Scores from models that were fitted without the scored rows, which calibration needs."""
 
-import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from gpusvm.estimators.folds import FOLDS, Folds
-from gpusvm.estimators.formulations import Formulation, Pairs
-from gpusvm.estimators.job import Job
-from gpusvm.estimators.probability import HeldOut
-from gpusvm.estimators.resolution import solve_to_scale
-from gpusvm.gram.base import Gram
 from gpusvm.solver import Settings
 from gpusvm.solver.start import restarted
+from gpusvm.training.dataset import Dataset
+from gpusvm.training.folds import FOLDS, Folds
+from gpusvm.training.results import Trained
+from gpusvm.training.sigmoids import HeldOut
+from gpusvm.training.task import pose, pose_pairs
+from gpusvm.training.train import train
 
 #: Pairs are calibrated this many of their rows at a time, which takes about 70 MB.
 ROWS_AT_ONCE = 2**17
@@ -26,52 +25,42 @@ LARGE_CLASS = 10
 SQUEEZED_DISTANCE = 1.0
 
 
-def held_out_scores(
-    job: Job,
-    separate: Callable[[Pairs], Formulation],
-    gram: Gram,
-    coef: np.ndarray,
-    products: np.ndarray,
-    folds: Folds,
-    class_weights: np.ndarray,
-    settings: Settings,
+def pair_scores(
+    trained: Trained, folds: Folds, settings: Settings
 ) -> Iterator[tuple[HeldOut, np.ndarray]]:
-    """Yield the held-out scores of some pairs after others, and the summary of their folds' fits.
-
-    `separate` formulates pairs of classes, and the job's own solutions are β = `coef` and
-    Kβ = `products`.
-    """
-    ends = np.append(0, job.sizes.cumsum())
+    """Yield, for one batch of class pairs after another, held-out scores and the fits' summary."""
+    (dataset, _, formulation), solved = trained.task, trained.solutions
+    products = solved.errors - formulation.problems.linear
+    ends = np.append(0, dataset.sizes.cumsum())
     breaks = np.flatnonzero(np.diff(ends[:-1] // ROWS_AT_ONCE)) + 1
-    for numbers in np.split(np.arange(job.functions.size), breaks):
-        some = job._replace(functions=job.functions[numbers], parts=job.parts[numbers])
+    for numbers in np.split(np.arange(dataset.functions.size), breaks):
+        some = dataset._replace(
+            functions=dataset.functions[numbers], problem_sets=dataset.problem_sets[numbers]
+        )
         span = slice(ends[numbers[0]], ends[numbers[-1] + 1])
-        start = coef[span], products[span]
-        yield _score_folds(some, separate, gram, start, folds, class_weights, settings)
+        yield _score_folds(trained, some, (solved.coef[span], products[span]), folds, settings)
 
 
 def _score_folds(
-    job: Job,
-    separate: Callable[[Pairs], Formulation],
-    gram: Gram,
+    trained: Trained,
+    dataset: Dataset,
     start: tuple[np.ndarray, np.ndarray],
     folds: Folds,
-    class_weights: np.ndarray,
     settings: Settings,
 ) -> tuple[HeldOut, np.ndarray]:
     """Solve each pair without each fold's weight, from the `start` of its own β and Kβ."""
-    (coef, products), pairs, sizes = start, job.pairs(FOLDS), job.sizes.repeat(FOLDS)
+    (coef, products), pairs, sizes = start, dataset.pairs(FOLDS), dataset.sizes.repeat(FOLDS)
     owners = np.arange(sizes.size).repeat(sizes)
     shares = folds.shares[(np.arange(sizes.size) % FOLDS)[owners], pairs.rows]
-    shifts = sizes.cumsum() - job.sizes.cumsum().repeat(FOLDS)
+    shifts = sizes.cumsum() - dataset.sizes.cumsum().repeat(FOLDS)
     origins = np.arange(owners.size) - shifts[owners]  # Where each variable is in `start`.
 
     # Class weights shape the boundary, but the probabilities are those of the data.
-    rows = job.sample.rows
-    weights, classes = np.zeros(job.data.count), job.targets[rows]
-    weights[rows] = job.sample.weights[rows] / class_weights[classes]
+    rows, class_weights = dataset.sample.rows, dataset.targets.class_weights
+    weights, classes = np.zeros(dataset.data.count), dataset.targets.values[rows]
+    weights[rows] = dataset.sample.weights[rows] / class_weights[classes]
     counts, totals = (
-        np.bincount(classes, each[rows], class_weights.size)[job.parts]
+        np.bincount(classes, each[rows], class_weights.size)[dataset.problem_sets]
         for each in (weights * folds.observations, weights)
     )
     # If a class cannot spare a row for each fold, its pairs are scored by their full models.
@@ -86,14 +75,15 @@ def _score_folds(
     squeezed = (means[:, 0] - means[:, 1])[::FOLDS] < SQUEEZED_DISTANCE
     growth = np.where(usable & squeezed, FOLDS / (FOLDS - 1), 1).repeat(FOLDS)[owners]
     kept = growth * (1 - shares * usable.repeat(FOLDS)[owners])
-    formulation = separate(pairs._replace(weights=pairs.weights * kept))
+    pairs = pairs._replace(weights=pairs.weights * kept)
     # A fold may lack the margin that all rows have. That is no error, and its rows score 0.
-    problems = dataclasses.replace(formulation.problems, variants=FOLDS, no_margin=None)
+    task = pose_pairs(dataset, trained.task.parameters, trained.source.gram, pairs).tolerant(FOLDS)
+    problems = task.formulation.problems
     errors = growth * products[origins] + problems.linear
     starts = restarted(problems, growth * coef[origins], errors)
-    solutions = solve_to_scale(gram, formulation, starts, settings)
+    solutions = train(task, trained.source, settings, starts).solutions
 
-    factor, intercept = formulation.scaling(solutions)
+    factor, intercept = task.formulation.scaling(solutions)
     held = shares.nonzero()[0]
     rows, owners = pairs.rows[held], owners[held]
     found = HeldOut(
@@ -106,3 +96,23 @@ def _score_folds(
         counts=counts,
     )
     return found, solutions.summary
+
+
+def predictions(
+    trained: Trained, weights: np.ndarray, shares: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each fold, every row's value by a regression without the fold's `shares` of `weights`.
+
+    Also returns the fits' summary.
+    """
+    (dataset, parameters, _), source, solved = trained.task, trained.source, trained.solutions
+    values, summaries = [], []
+    for held in shares:
+        kept = weights if (held == 1).all() else weights * (1 - held)
+        task = pose(dataset, parameters, source.gram, kept)
+        starts = restarted(task.formulation.problems, solved.coef, solved.errors)
+        found = train(task, source, settings, starts).solutions
+        products = (found.errors - starts.linear)[: weights.size]
+        values.append(products + task.formulation.scaling(found)[1])
+        summaries.append(found.summary)
+    return np.array(values), np.concatenate(summaries)

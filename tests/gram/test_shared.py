@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse
 
 from gpusvm.backends.select import choose_backend
-from gpusvm.estimators.training import TrainingRows
 from gpusvm.gram.shared import SharedValues
+from gpusvm.gram.sources import TrainingRows
 from gpusvm.kernels import RBF, Laplacian
 
 

@@ -1,0 +1,1 @@
+"""From rows, targets and parameters to a model. Start with `fit.py`, which calls `train.py`."""
