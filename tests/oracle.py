@@ -161,7 +161,7 @@ class _Fit:
                 total[i] += self.block(rows[i], self.support[j]) @ coef[j]
         return total
 
-    def parallel_map(self, coef, rows):
+    def spread(self, coef, rows):
         """Return the coefficients of `rows`, 0 for those that are no support vectors."""
         full = np.zeros(len(self.weights))
         full[self.support] = coef
@@ -235,7 +235,7 @@ def _classifier_gaps(fit, y, model):
         # The first class of a pair is the positive one, unless there are only two.
         sign = np.where(label[rows] == (b if count == 2 else a), 1.0, -1.0)
         sums = np.concatenate([scores[a, b], scores[b, a]])
-        coef = fit.parallel_map(pair_coef(a, b), rows)
+        coef = fit.spread(pair_coef(a, b), rows)
         _check_sum(coef, 0.0)
         if "nu" in fit.params:
             bound = weights[rows] * _implied_cost(coef, weights[rows], fit.params["nu"])
@@ -279,7 +279,7 @@ def _implied_cost(coef, weights, nu):
 
 def _regressor_gap(fit, y):
     rows = np.flatnonzero(fit.weights > 0)
-    coef, bound = fit.parallel_map(fit.coef[0], rows), fit.weights[rows] * fit.params["C"]
+    coef, bound = fit.spread(fit.coef[0], rows), fit.weights[rows] * fit.params["C"]
     errors = fit.times(rows, fit.coef[0]) - y[rows]
     # What ν leaves unspent lies in both α and α*, and c is their rounded difference.
     _check_sum(coef, 0.0, 1e-15 * bound.sum() if "nu" in fit.params else 0.0)
@@ -305,7 +305,7 @@ def _regressor_gap(fit, y):
 
 def _one_class_gap(fit):
     rows = np.flatnonzero(fit.weights > 0)
-    coef, total = fit.parallel_map(fit.coef[0], rows), fit.params["nu"] * fit.weights.sum()
+    coef, total = fit.spread(fit.coef[0], rows), fit.params["nu"] * fit.weights.sum()
     _check_sum(coef, total)
     errors = fit.times(rows, fit.coef[0])
     falling, rising = _ends(errors, coef, np.zeros(len(rows)), fit.weights[rows])

@@ -115,7 +115,9 @@ class ActiveSet(ABC):
         """What the moves add to the errors: the first two fields of an `Update`."""
         rows, entries = self.layout[:2]
         items, weights = moves.positions, moves.amounts
-        if entries.size:
+        if entries.size and self.layout.groups_each == 1:
+            items = entries[items]  # Seldom do both variables of a row move.
+        elif entries.size:
             items, which = np.unique(entries[items], return_inverse=True)
             weights = np.bincount(which, weights)
         # The items need not be in order for this, only problem by problem.

@@ -9,7 +9,7 @@ from gpusvm.gram.active_set import Slots
 from gpusvm.host.jit import brief, keep_compact, subroutine
 from gpusvm.host.lanes import PADDING
 from gpusvm.host.ranking import cut_off, pseudo_random
-from gpusvm.solver.optimality import Box
+from gpusvm.solver.optimality import Box, optimality
 from gpusvm.solver.pacing import Pacing
 from gpusvm.solver.shrinking import ActiveVariables, WorkingSets
 from gpusvm.solver.smo.subproblem import padded
@@ -48,19 +48,19 @@ def choose(
     )
     request = Request(groups, slots[: used[0]], vacancies[: used[1]], active.tie_break)
     if pacing.resident and state.problems.repeats_rows:
-        everyone = active.choose(request)
-        return active.described(_one_for_each_row(active, everyone), everyone.found)
+        errors = active.device.choose(request).errors[: state.coef.size]
+        found = optimality(state.terms, state.box, edges, errors)
+        return active.described(_one_for_each_row(state.coef, errors, found[0]), found)
     return active.choose(request)
 
 
-def _one_for_each_row(active: ActiveVariables, everyone: WorkingSets) -> Slots:
+def _one_for_each_row(coef: np.ndarray, errors: np.ndarray, found: np.void) -> Slots:
     """Of each row's two variables, the one in use, or else the one that is nearer to it.
 
     That halves the pair steps' work on a resident block, and leaves out no worst violator.
     """
-    (first, second), found = (active.state.coef != 0).reshape(2, -1), everyone.found[0]
-    count, errors = first.size, everyone.slots.errors
-    high = errors[:count] + errors[count : 2 * count] > found["lowest"][0] + found["highest"][0]
+    (first, second), count = (coef != 0).reshape(2, -1), coef.size // 2
+    high = errors[:count] + errors[count:] > found["lowest"][0] + found["highest"][0]
     positions = np.full(padded(count), EMPTY)
     positions[:count] = np.arange(count) + count * (second | high & ~first)
     return Slots(positions, errors[positions], np.array([0, positions.size]))

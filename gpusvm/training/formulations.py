@@ -89,7 +89,8 @@ class Formulation(NamedTuple):
             rho = np.where(early, mean, rho)
         if self.encloses:
             lowest = solutions.errors[solutions.coef < problems.upper].min(initial=thresholds[0, 0])
-            thresholds = np.full((1, 2), lowest - ENCLOSING_SLACK * np.abs(solutions.errors).max())
+            size = np.abs(solutions.errors[solutions.coef > 0]).max()  # Far rows have no say.
+            thresholds = np.full((1, 2), lowest - ENCLOSING_SLACK * size)
         factor = 1 / np.where((rho > 0) & (summary["status"] != Status.NO_MARGIN), rho, np.inf)
         return factor, self.centre - (thresholds[:, 0] + thresholds[:, 1]) / 2 * factor
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from gpusvm import SVC, SVR, NuSVR
+from gpusvm import SVC, SVR, NuSVR, OneClassSVM
 from gpusvm.gram.computed import ComputedGram
 from tests import oracle
 from tests.estimators.examples import fit_right, labels, normal
@@ -164,3 +164,11 @@ def test_roundings_that_all_go_one_way_are_found_in_a_single_block(monkeypatch):
 
     monkeypatch.setattr(ComputedGram, "blocks", biased)
     fit_right(SVC(C=10, device="cpu"), X, y)
+
+
+def test_a_far_row_inside_the_boundary_does_not_move_it():
+    X, far = np.abs(normal(200, 3)) + 1, np.full((1, 3), 1e5)
+    model = OneClassSVM(kernel="poly", gamma=1, nu=0.1, tol=1e-6, device="cpu")
+    expected = model.fit(X).decision_function(X)
+    found = model.set_params(nu=0.1 * 200 / 201).fit(np.vstack([X, far])).decision_function(X)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
