@@ -168,7 +168,7 @@ def test_roundings_that_all_go_one_way_are_found_in_a_single_block(monkeypatch):
 
 def test_a_far_row_inside_the_boundary_does_not_move_it():
     X, far = np.abs(normal(200, 3)) + 1, np.full((1, 3), 1e5)
-    model = OneClassSVM(kernel="poly", gamma=1, nu=0.1, tol=1e-6, device="cpu")
+    model = OneClassSVM(kernel="poly", gamma=1, nu=20.5 / 200, tol=1e-6, device="cpu")
     expected = model.fit(X).decision_function(X)
-    found = model.set_params(nu=0.1 * 200 / 201).fit(np.vstack([X, far])).decision_function(X)
+    found = model.set_params(nu=20.5 / 201).fit(np.vstack([X, far])).decision_function(X)
     np.testing.assert_allclose(found, expected, atol=1e-3)
