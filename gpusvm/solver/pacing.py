@@ -69,7 +69,7 @@ RESIDENT_STEPS_PER_ROW, RESIDENT_STEPS_PER_FREE = 0.4, 2
 #: Pair steps aim for this share of the tolerance, so that the update's rounding does not undo it.
 AIM = 0.9
 #: Shrinking is worth its copies for this share of the active variables.
-LEAST_SHRINK = 0.2
+LEAST_SHRINK = 0.3
 #: With a GPU, trying to shrink costs this many rounds, besides SHRINK_COST. It is tried once the
 #: work that it could cut has cost the second number times as much.
 SHRINK_ROUNDS, SHRINK_PATIENCE = 2, 2
