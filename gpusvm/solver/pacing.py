@@ -29,7 +29,7 @@ from gpusvm.solver.state import State
 #: Choosing looks at each active error for as long as this many reads of a stored value take.
 READS_PER_CHOICE = 40
 #: A problem is solved in one block if that costs no more than this many rounds' overhead.
-ROUNDS_PER_WHOLE_BLOCK = 24
+ROUNDS_PER_WHOLE_BLOCK = 38
 #: Smaller problems are solved in batches whose blocks cost this many rounds' overhead.
 ROUNDS_PER_BATCH = 8
 #: The blocks of all problems that share a round take no more than this many times BLOCK_BYTES.
@@ -69,9 +69,9 @@ RESIDENT_STEPS_PER_ROW, RESIDENT_STEPS_PER_FREE = 0.4, 2
 #: Pair steps aim for this share of the tolerance, so that the update's rounding does not undo it.
 AIM = 0.9
 #: Shrinking is worth its copies for this share of the active variables.
-LEAST_SHRINK = 0.3
-#: With a GPU, trying to shrink costs this many rounds, besides SHRINK_COST. It is tried once the
-#: work that it could cut has cost the second number times as much.
+LEAST_SHRINK = 0.2
+#: Shrinking costs this many rounds. With a GPU even trying costs that, besides SHRINK_COST, so it
+#: is tried once the work that it could cut has cost the second number times as much.
 SHRINK_ROUNDS, SHRINK_PATIENCE = 2, 2
 #: The worst violators of a smooth kernel lie close together, and a few steps satisfy them all. So
 #: the search is spread out if fewer than this share of the newcomers moved, though nearly all
@@ -272,7 +272,7 @@ class Pacing:
             # cost·x² + overhead < saving·(held − x).
             cost, saving = rules.value_cost, 2 * last_steps * STEP_COST
             saving *= RESIDENT_SLOWDOWN if rules.resident else 1
-            spare = max(0.0, saving * chosen.variables.size - rules.round_cost)
+            spare = max(0.0, saving * chosen.variables.size - SHRINK_ROUNDS * rules.round_cost)
             most_left = min(
                 most_left, (math.sqrt(saving**2 + 4 * cost * spare) - saving) / cost / 2
             )

@@ -15,7 +15,7 @@ READ_COST = 0.3
 #: second number, for up to the third number of them: beyond that, whole cache lines are skipped.
 READS_PER_PICK, READS_PER_PASSED, MOST_PASSED = 1, 0.5, 16
 #: The Python of a round, however little it computes.
-ROUND_COST = 400_000
+ROUND_COST = 250_000
 #: A pair step, for each variable of its working set; and its fixed part, counted in variables.
 STEP_COST, STEP_OVERHEAD = 0.3, 130
 #: Writing a value of a block's new row into its column.
