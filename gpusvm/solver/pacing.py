@@ -63,6 +63,9 @@ WHOLE_CUT, DEEPEST_CUT = 0.03, 1e-4
 RESIDENT_CUT = 0.1
 #: A pair step on a resident block is this many times slower, since its rows lie in main memory.
 RESIDENT_SLOWDOWN = 2
+#: Problems with a resident block belong to a search, whose threads wait for each other's Python.
+#: That makes a round this many times slower.
+SEARCH_SLOWDOWN = 1.6
 #: Smaller working sets take over if a resident block needs more steps than this for each row, plus
 #: this for each free variable.
 RESIDENT_STEPS_PER_ROW, RESIDENT_STEPS_PER_FREE = 0.4, 2
@@ -220,6 +223,7 @@ class Pacing:
         state, settings, backend = active.state, self.settings, active.state.backend
         gram, running = state.gram, self._running.size
         round_cost = backend.round_cost / running + backend.problem_cost
+        round_cost *= SEARCH_SLOWDOWN if active.memory.resident else 1
         block_bytes = self._block_bytes * min(1, BLOCKS_PER_ROUND / running)
         return Rules(
             float(settings.tol),
